@@ -1,0 +1,144 @@
+import type { DeclaredResource, Fault, Resource } from '../../../sdk/index.js'
+
+export const BINDING_TYPES = ['STRING', 'NUMBER', 'TEXT', 'FLOAT', 'BOOLEAN', 'JSON', 'TIMESTAMP'] as const
+export type BindingType = (typeof BINDING_TYPES)[number]
+
+/** A `field` that stands for the whole body. */
+export const WHOLE_BODY = '$'
+
+export const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/
+
+export const described = {
+  id: { type: 'string', minLength: 1, description: 'Its id in the admin API. Default: made from its name.' },
+  name: { type: 'string', minLength: 1, maxLength: 200, description: 'Its name, which discovery shows.' },
+  description: { type: 'string', description: 'For people.' },
+  tags: { type: 'array', items: { type: 'string' }, description: 'For people.' },
+} as const
+
+export const collectionId = { type: 'string', description: 'The id of its collection.' } as const
+
+export const bodyType = {
+  enum: ['JSON', 'FORM_URLENCODED', 'NONE'],
+  'x-aliases': { FORM: 'FORM_URLENCODED' },
+} as const
+
+export const binding = {
+  type: 'object',
+  'x-shorthand': 'name',
+  'x-aliases': { default: 'defaultValue' },
+  required: ['name'],
+  additionalProperties: false,
+  properties: {
+    ...described,
+    name: {
+      type: 'string',
+      pattern: '^[A-Za-z_][A-Za-z0-9_.-]*$',
+      maxLength: 200,
+      description: 'The column: letters, digits and "_.-", not starting with a digit. In a JSON body, dots nest.',
+    },
+    location: { enum: ['BODY', 'PATH', 'QUERY', 'HEADER'], default: 'BODY', description: 'Where the value travels.' },
+    type: { enum: BINDING_TYPES, default: 'STRING', description: "The value's type." },
+    required: { type: 'boolean', default: true, description: 'Whether it must have a value.' },
+    defaultValue: { type: ['string', 'number', 'boolean', 'null'], description: 'Used when the value is absent.' },
+    field: {
+      type: 'string',
+      minLength: 1,
+      description: 'The name on the wire, where it differs. `$` is the whole body.',
+    },
+  },
+} as const
+
+export interface Named {
+  readonly id?: string | undefined
+  readonly name: string
+}
+
+export const wireName = (bound: { name: string; field?: string | undefined }): string => bound.field ?? bound.name
+
+/** The names in a template's braces. */
+export function placeholdersOf(template: string): string[] {
+  return [...template.matchAll(/\{([^{}]*)\}/g)].map((match) => match[1] ?? '')
+}
+
+/** A `courier` block as resources: each collection, and each endpoint with its `collectionId`. */
+export function declare(
+  direction: 'inbound' | 'outbound',
+  collections: readonly (Named & { endpoints: readonly Named[] })[],
+): DeclaredResource[] {
+  return collections.flatMap(({ endpoints, ...collection }, index) => {
+    const collectionId = collection.id ?? collection.name
+    const path = ['courier', 'collections', index]
+    return [
+      { kind: `${direction}-collection`, id: collectionId, value: collection, path },
+      ...endpoints.map((endpoint, place) => ({
+        kind: `${direction}-endpoint`,
+        id: endpoint.id ?? `${collectionId}.${endpoint.name}`,
+        value: { ...endpoint, collectionId },
+        path: [...path, 'endpoints', place],
+      })),
+    ]
+  })
+}
+
+export function ofKind<Definition>(resources: readonly Resource[], kind: string): Resource<Definition>[] {
+  return resources.filter((resource) => resource.kind === kind) as Resource<Definition>[]
+}
+
+export interface Assembled<Collection, Endpoint> {
+  readonly id: string
+  readonly collection: Collection
+  readonly endpoints: readonly Endpoint[]
+}
+
+/** Each collection with its endpoints, in order. */
+export function assemble<Collection, Endpoint extends { collectionId: string }>(
+  direction: 'inbound' | 'outbound',
+  resources: readonly Resource[],
+): Assembled<Collection, Endpoint>[] {
+  const endpoints = ofKind<Endpoint>(resources, `${direction}-endpoint`).map(({ value }) => value)
+  return ofKind<Collection>(resources, `${direction}-collection`).map(({ id, value }) => ({
+    id,
+    collection: value,
+    endpoints: endpoints.filter((endpoint) => endpoint.collectionId === id),
+  }))
+}
+
+/** The other resources of the same kind that come before this one, so that a clash is reported once. */
+export function earlierSiblings<Definition>(resource: Resource<Definition>, all: readonly Resource[]): Definition[] {
+  const siblings = ofKind<Definition>(all, resource.kind)
+  const place = siblings.findIndex(({ id }) => id === resource.id)
+  return siblings.slice(0, place < 0 ? undefined : place).map(({ value }) => value)
+}
+
+export const sameName = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase()
+
+/** What holds for any collection or endpoint, in either direction. */
+export function* namingFaults(
+  resource: Resource<Named & { collectionId?: string; bindings?: readonly Named[] }>,
+  all: readonly Resource[],
+): Generator<Fault> {
+  const { name, collectionId, bindings = [] } = resource.value
+  const twin = earlierSiblings(resource, all).find(
+    (other) => other.collectionId === collectionId && sameName(other.name, name),
+  )
+  if (twin)
+    yield { path: ['name'], message: `"${name}" is taken by "${twin.name}". Names must differ in more than case.` }
+  const parents = ofKind(all, resource.kind.replace('endpoint', 'collection'))
+  if (collectionId !== undefined && !parents.some(({ id }) => id === collectionId)) {
+    yield { path: ['collectionId'], message: `There is no collection with the id "${collectionId}".` }
+  }
+  const seen = new Map<string, string>()
+  for (const [index, bound] of bindings.entries()) {
+    const other = seen.get(bound.name.toLowerCase())
+    seen.set(bound.name.toLowerCase(), bound.name)
+    const path = ['bindings', index]
+    if (other)
+      yield { path, message: `binding "${bound.name}": "${other}" has that name. Names must differ in more than case.` }
+    if (/^(_seq|__proto__|__operation)$/i.test(bound.name)) {
+      yield {
+        path,
+        message: `binding "${bound.name}": that name is reserved. Choose another, and put this one in "field".`,
+      }
+    }
+  }
+}

@@ -1,0 +1,243 @@
+import { type Column, invalid, type Operation, type Resource, type SettingsOf, type Table } from '../../../sdk/index.js'
+import { suggest } from '../../../sdk/kit/index.js'
+import { type Assembled, assemble, binding, bodyType, collectionId, described } from './common.js'
+
+const names = { type: 'array', items: { type: 'string' } } as const
+const scalar = { type: ['string', 'number', 'boolean'] } as const
+
+export const inboundBindingSchema = {
+  ...binding,
+  properties: {
+    ...binding.properties,
+    maxLength: { type: 'integer', minimum: 1, description: 'STRING: the most code points. Default: 255.' },
+    precision: { type: 'integer', minimum: 1, maximum: 1000, description: 'NUMBER: the most digits. Default: 18.' },
+    scale: {
+      type: 'integer',
+      minimum: 0,
+      maximum: 1000,
+      description: 'NUMBER: how many of those are decimals. Default: 2.',
+    },
+    format: {
+      enum: ['rfc3339', 'epochSeconds', 'epochMillis'],
+      description: 'TIMESTAMP: its form. Default: `rfc3339`.',
+    },
+  },
+} as const
+
+const endpoint = {
+  type: 'object',
+  'x-aliases': { method: 'httpVerb', pathTemplate: 'path' },
+  required: ['name'],
+  additionalProperties: false,
+  properties: {
+    ...described,
+    httpVerb: { enum: ['POST', 'PUT', 'PATCH', 'DELETE'], default: 'POST', description: 'The verb.' },
+    operation: {
+      enum: ['CREATE', 'UPDATE', 'DELETE'],
+      'x-refused': { EXECUTE: 'Stored-procedure (EXECUTE) routes are not supported. Remove this endpoint.' },
+      description: 'Default: CREATE for POST, UPDATE for PUT and PATCH, DELETE for DELETE.',
+    },
+    path: {
+      type: 'string',
+      description: 'After the base path, with whole-segment `{placeholders}`. Default: `/` and the name.',
+    },
+    bodyType: {
+      ...bodyType,
+      description: 'Picks the parser. Default: JSON, or NONE for a DELETE with no BODY binding.',
+    },
+    bindings: { type: 'array', items: inboundBindingSchema, default: [], description: "The row's columns." },
+    keyBindings: { ...names, description: 'The key. Default: the PATH bindings, or else `_seq`.' },
+    operationBinding: { type: 'string', description: 'A STRING binding that holds Insert, Update or Delete.' },
+    when: {
+      type: 'object',
+      required: ['equals'],
+      additionalProperties: false,
+      properties: {
+        header: { type: 'string', minLength: 1, description: 'A header to look at.' },
+        field: { type: 'string', minLength: 1, description: 'A body field to look at.' },
+        equals: {
+          type: ['string', 'number', 'boolean', 'array'],
+          items: scalar,
+          minItems: 1,
+          description: 'A value, or a list of values.',
+        },
+      },
+      description: 'Takes only matching requests, so that endpoints can share a route.',
+    },
+    bulk: { type: 'boolean', default: false, description: 'The body may be a JSON array or NDJSON.' },
+    dedupeBinding: {
+      type: 'string',
+      description: 'A binding that names each delivery, in place of `Idempotency-Key`.',
+    },
+  },
+} as const
+
+export const inboundEndpointSchema = {
+  ...endpoint,
+  required: ['name', 'collectionId'],
+  properties: { ...endpoint.properties, collectionId },
+} as const
+
+const secret = { type: 'string', minLength: 1, writeOnly: true } as const
+
+export const inboundCollectionSchema = {
+  type: 'object',
+  'x-aliases': { allowlistEnabled: 'allowlist' },
+  required: ['name'],
+  additionalProperties: false,
+  properties: {
+    ...described,
+    basePath: { type: 'string', description: "The URL's first segment. Default: the name." },
+    allowlist: { type: 'boolean', default: false, description: 'Only listed tokens may call it.' },
+    allowedTokenIds: {
+      ...names,
+      default: [],
+      description: 'The allowlist, beside the tokens that name this collection.',
+    },
+    blockedTokenIds: { ...names, default: [], description: 'Tokens that may never call it.' },
+    verify: {
+      type: 'object',
+      required: ['scheme', 'secret'],
+      additionalProperties: false,
+      properties: {
+        scheme: { enum: ['github', 'stripe', 'standard-webhooks', 'hmac'], description: 'How requests are signed.' },
+        secret: {
+          ...secret,
+          type: ['string', 'array'],
+          items: secret,
+          minItems: 1,
+          description: 'The secret, or a list for rotation.',
+        },
+        header: { type: 'string', minLength: 1, description: '`hmac`: the header that holds the signature.' },
+        algorithm: { enum: ['sha1', 'sha256', 'sha384', 'sha512'], description: '`hmac`. Default: `sha256`.' },
+        encoding: { enum: ['hex', 'base64', 'base64url'], description: '`hmac`. Default: `hex`.' },
+        prefix: { type: 'string', description: '`hmac`: text before the signature, such as `sha256=`.' },
+      },
+      description: 'Takes signed requests in place of tokens.',
+    },
+  },
+} as const
+
+export const inboundBlockSchema = {
+  type: 'object',
+  additionalProperties: false,
+  default: {},
+  description: 'Collections, endpoints and tokens.',
+  properties: {
+    collections: {
+      type: 'array',
+      default: [],
+      items: {
+        ...inboundCollectionSchema,
+        properties: {
+          ...inboundCollectionSchema.properties,
+          endpoints: { type: 'array', items: endpoint, default: [] },
+        },
+      },
+    },
+  },
+} as const
+
+export type InboundBinding = SettingsOf<typeof inboundBindingSchema>
+export type InboundEndpoint = SettingsOf<typeof inboundEndpointSchema>
+export type InboundCollection = SettingsOf<typeof inboundCollectionSchema>
+export type Served = Assembled<InboundCollection, InboundEndpoint>
+
+export const SEQUENCE_COLUMN = '_seq'
+
+export const basePathOf = ({ basePath, name }: InboundCollection): string => (basePath ?? name).replace(/^\/|\/$/g, '')
+
+/** With a leading slash and no trailing one, so the collection's own root is empty. */
+export function pathOf({ path, name }: InboundEndpoint): string {
+  return `/${path ?? name}`.replace(/^\/+/, '/').replace(/\/$/, '')
+}
+
+export function bodyTypeOf({
+  bodyType,
+  httpVerb,
+  bindings,
+}: InboundEndpoint): NonNullable<InboundEndpoint['bodyType']> {
+  return bodyType ?? (httpVerb === 'DELETE' && !bindings.some(({ location }) => location === 'BODY') ? 'NONE' : 'JSON')
+}
+
+/** What a request does, unless an operation binding says. */
+export function operationOf({ operation, httpVerb }: InboundEndpoint): Operation {
+  const kind = operation ?? httpVerb
+  return kind === 'CREATE' || kind === 'POST' ? 'Insert' : kind === 'DELETE' ? 'Delete' : 'Update'
+}
+
+/** The key's bindings. None means that rows are keyed by `_seq`. */
+export function keyOf(endpoint: InboundEndpoint): readonly string[] {
+  if (endpoint.keyBindings?.length) return endpoint.keyBindings
+  // Keyed by its path, each POST to /devices/{id}/readings would overwrite the last.
+  const plain = operationOf(endpoint) === 'Insert' && endpoint.operationBinding === undefined
+  if (plain && !pathOf(endpoint).endsWith('}')) return []
+  return endpoint.bindings.filter(({ location }) => location === 'PATH').map(({ name }) => name)
+}
+
+export function columnOf({ name, type, required, maxLength = 255, precision = 18, scale = 2 }: InboundBinding): Column {
+  const column = { name, nullable: !required }
+  switch (type) {
+    case 'STRING':
+      return { ...column, type: 'text', maxLength, nativeType: `VARCHAR(${maxLength})` }
+    case 'NUMBER':
+      return { ...column, type: 'decimal', precision, scale, nativeType: `NUMERIC(${precision},${scale})` }
+    case 'TEXT':
+      return { ...column, type: 'text', nativeType: 'TEXT' }
+    case 'FLOAT':
+      return { ...column, type: 'float', nativeType: 'DOUBLE PRECISION' }
+    case 'BOOLEAN':
+      return { ...column, type: 'boolean', nativeType: 'BOOLEAN' }
+    case 'JSON':
+      return { ...column, type: 'json', nativeType: 'JSON' }
+    case 'TIMESTAMP':
+      return { ...column, type: 'timestamptz', nativeType: 'TIMESTAMP WITH TIME ZONE' }
+  }
+}
+
+export function inboundTable(collection: InboundCollection, endpoint: InboundEndpoint): Table {
+  const { name, bindings, operationBinding, httpVerb } = endpoint
+  const key = keyOf(endpoint)
+  const columns = bindings.map((bound) => ({
+    ...columnOf(bound),
+    ...(bound.name === operationBinding && { synthetic: true }),
+  }))
+  const operations: Operation[] = operationBinding ? ['Insert', 'Update', 'Delete'] : [operationOf(endpoint)]
+  const sequence: Column = {
+    name: SEQUENCE_COLUMN,
+    type: 'decimal',
+    precision: 18,
+    scale: 0,
+    nativeType: 'NUMERIC(18,0)',
+    nullable: false,
+    synthetic: true,
+  }
+  const alwaysSent = bindings.filter(({ required, defaultValue }) => required || (defaultValue ?? null) !== null)
+  return {
+    schema: collection.name,
+    name,
+    columns: key.length > 0 ? columns : [sequence, ...columns],
+    key: key.length > 0 ? key : [SEQUENCE_COLUMN],
+    operations,
+    partialUpdates: httpVerb === 'PATCH' && operations.includes('Update'),
+    deleteCarries: operationBinding ? key : alwaysSent.map((bound) => bound.name),
+  }
+}
+
+/** The collections that a source serves: those that `inboundCollection` names, or else those of its own block. */
+export function servedCollections(
+  settings: { inboundCollection?: string | string[] | undefined; courier: { collections: { name: string }[] } },
+  resources: readonly Resource[],
+): Served[] {
+  const all = assemble<InboundCollection, InboundEndpoint>('inbound', resources)
+  const wanted = [settings.inboundCollection ?? settings.courier.collections.map(({ name }) => name)].flat()
+  const served = wanted.map((name) => {
+    const found = all.find(({ id, collection }) => collection.name === name || id === name)
+    if (found) return found
+    const known = all.map(({ collection }) => collection.name)
+    throw invalid(
+      `"inboundCollection" names "${name}", and there is no such inbound collection.${suggest(name, known)}`,
+    )
+  })
+  return [...new Set(served)]
+}

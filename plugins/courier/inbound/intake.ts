@@ -1,0 +1,154 @@
+import { hash } from 'node:crypto'
+import type { IncomingMessage, ServerResponse } from 'node:http'
+import { columnValue, type Host } from '../../../sdk/index.js'
+import { errorMessage } from '../../../sdk/kit/index.js'
+import { encodeRow } from '../queue/format.js'
+import type { Accepted, Delivery, Queue } from '../queue/queue.js'
+import { Answers } from './answers.js'
+import { mayCall } from './callers.js'
+import { describeCollection } from './openapi.js'
+import { Problem } from './problem.js'
+import { InboundRequest } from './request.js'
+import type { CompiledEndpoint, Route, Routes } from './routes.js'
+import type { SourceSettings } from './settings.js'
+import { type Upload, Uploads } from './uploads.js'
+
+/** What is known of a request so far. */
+interface Exchange {
+  readonly request: IncomingMessage
+  readonly response: ServerResponse
+  endpoint: CompiledEndpoint | undefined
+  upload: Upload | undefined
+}
+
+/** Defaults and headers are copied into every row of a bulk body, so its rows can far outgrow it. */
+const MAX_GROWTH = 16
+
+/** A request is matched, authenticated, bound into rows and forced to disk, and only then answered 202. */
+export class Intake {
+  readonly uploads: Uploads
+  readonly answers: Answers
+
+  constructor(
+    private readonly host: Host,
+    private readonly queue: Queue,
+    /** Swapped whole when definitions change. A request is bound by those that stand when its body is in. */
+    public routes: Routes,
+    public settings: SourceSettings,
+  ) {
+    this.uploads = new Uploads(settings)
+    this.answers = new Answers(host)
+  }
+
+  async handle(request: IncomingMessage, response: ServerResponse, expectsContinue: boolean): Promise<void> {
+    const exchange: Exchange = { request, response, endpoint: undefined, upload: undefined }
+    try {
+      if (request.url === '/healthz' && request.method !== 'POST') return this.#health(response)
+      const appending = await this.#receive(exchange, expectsContinue)
+      if (!appending) return
+      // The body and its rows are out of reach here, so they needn't stay in memory while the disk works.
+      const { sequence, count, differs } = await appending.accepted
+      if (differs) throw new Problem('IDEMPOTENCY_KEY_REUSED', 'This Idempotency-Key came with another row before.')
+      const answer = exchange.endpoint?.definition.bulk
+        ? `{"sequence":${sequence},"count":${count}}`
+        : `{"sequence":${sequence}}`
+      this.answers.send(response, 202, answer, exchange.endpoint?.table)
+    } catch (error) {
+      this.answers.refuse(request, response, this.#asProblem(error), exchange.endpoint?.table)
+    } finally {
+      if (exchange.upload) this.uploads.release(exchange.upload)
+    }
+  }
+
+  #health(response: ServerResponse): void {
+    const up = this.queue.obstacle() === undefined
+    if (!up) response.setHeader('retry-after', '5')
+    this.answers.send(response, up ? 200 : 503, `{"status":"${up ? 'ok' : 'unavailable'}"}`)
+  }
+
+  /** Answers the request itself where it adds no row. */
+  async #receive(exchange: Exchange, expectsContinue: boolean): Promise<{ accepted: Promise<Accepted> } | undefined> {
+    const { request, response } = exchange
+    const { method = '', url = '', headers } = request
+    const { routes } = this
+    let match = routes.match(method, url)
+    exchange.endpoint = match.route.endpoints[0]
+    let check = match.route.verify?.(headers)
+    let caller = check ? '' : this.#authenticate(request, match.route)
+    if (!exchange.endpoint) {
+      return void this.answers.send(
+        response,
+        200,
+        JSON.stringify(describeCollection(match.route.served, routes.prefix)),
+      )
+    }
+
+    const upload = this.uploads.admit(request)
+    exchange.upload = upload
+    if (expectsContinue) response.writeContinue()
+    const sent = await this.uploads.read(request, upload)
+    check?.(sent)
+    const encoding = headers['content-encoding']
+    const body = encoding ? await this.uploads.inflate(sent, encoding, upload) : sent
+    if (this.routes !== routes) {
+      // A row bound by a definition that has gone would wait for no entity.
+      match = this.routes.match(method, url)
+      check = match.route.verify?.(headers)
+      check?.(sent)
+      caller = check ? '' : this.#authenticate(request, match.route)
+    }
+
+    const inbound = new InboundRequest(match.pathValues, match.query, headers, body)
+    const endpoint = match.route.endpoints.find(({ takes }) => takes(inbound))
+    if (!endpoint) return void this.answers.send(response, 200, '{"ignored":true}', exchange.endpoint.table)
+    exchange.endpoint = endpoint
+    return { accepted: this.#append(endpoint, inbound, caller, upload, headers['idempotency-key']) }
+  }
+
+  /** Answers what names the caller, for telling its repeats from another's. */
+  #authenticate({ headers, method }: IncomingMessage, { served }: Route): string {
+    const token = /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1]
+    if (!token) throw new Problem('UNAUTHORIZED', 'Send a token, as "Authorization: Bearer <token>".')
+    const verdict = this.host.authorize(token)
+    if (!verdict.allowed) throw new Problem(verdict.status === 401 ? 'UNAUTHORIZED' : 'FORBIDDEN', verdict.reason)
+    if (method !== 'GET' && !verdict.mayWrite) throw new Problem('FORBIDDEN', "The token's owner may only read.")
+    if (!mayCall(served.collection, verdict)) throw new Problem('FORBIDDEN', 'The token may not call this collection.')
+    return verdict.tokenIds[0] ?? ''
+  }
+
+  #append(
+    { table, numbered, bind, definition }: CompiledEndpoint,
+    request: InboundRequest,
+    caller: string,
+    upload: Upload,
+    idempotencyKey: string | string[] | undefined,
+  ): Promise<Accepted> {
+    const bound = bind(request, this.host.masks)
+    let length = 0
+    const rows = bound.map(({ op, row }) => {
+      const encoded = encodeRow(op, row, numbered)
+      length += encoded.length
+      if (length <= MAX_GROWTH * 1024 * this.settings.maxBodyKb) return encoded
+      throw new Problem('BODY_TOO_LARGE', `The rows are over ${MAX_GROWTH} times "maxBodyKb". Send fewer at a time.`)
+    })
+    const overloaded = length > upload.bytes ? this.uploads.charge(upload, length - upload.bytes) : undefined
+    if (overloaded) throw overloaded
+
+    const { dedupeBinding } = definition
+    const key = dedupeBinding === undefined ? idempotencyKey : columnValue(bound[0]?.row ?? {}, dedupeBinding)
+    const delivery: Delivery | undefined =
+      key === undefined || key === null || key === ''
+        ? undefined
+        : {
+            name: hash('sha256', JSON.stringify([caller, table, key]), 'base64url'),
+            content: dedupeBinding === undefined ? hash('sha256', rows.join('\n'), 'base64url') : undefined,
+          }
+    return this.queue.append(table, rows, delivery)
+  }
+
+  #asProblem(error: unknown): Problem {
+    if (error instanceof Problem) return error
+    this.host.log.error(`A request failed: ${errorMessage(error)}`)
+    return new Problem('INTERNAL', 'The request failed. The log says why.')
+  }
+}

@@ -1,0 +1,39 @@
+/** Each way in which the listener refuses a request, with its status. */
+export const PROBLEMS = {
+  BAD_URL: 400,
+  BAD_BODY: 400,
+  BAD_VALUES: 400,
+  UNAUTHORIZED: 401,
+  BAD_SIGNATURE: 401,
+  FORBIDDEN: 403,
+  NOT_FOUND: 404,
+  METHOD_NOT_ALLOWED: 405,
+  REQUEST_TIMEOUT: 408,
+  BODY_TOO_LARGE: 413,
+  UNSUPPORTED_MEDIA_TYPE: 415,
+  IDEMPOTENCY_KEY_REUSED: 422,
+  INTERNAL: 500,
+  OVERLOADED: 503,
+  BACKLOG_FULL: 503,
+  STORAGE_UNAVAILABLE: 503,
+} as const
+
+export interface BindingError {
+  readonly binding: string
+  /** In a bulk body, the item's place, from 0. */
+  readonly item?: number | undefined
+  readonly detail: string
+}
+
+/** A refusal, thrown to be answered as an RFC 9457 document. Not an Error: refusing must cost no stack trace. */
+export class Problem {
+  readonly status: number
+
+  constructor(
+    readonly code: keyof typeof PROBLEMS,
+    readonly detail: string,
+    readonly more: { readonly errors?: readonly BindingError[]; readonly allow?: string } = {},
+  ) {
+    this.status = PROBLEMS[code]
+  }
+}

@@ -1,0 +1,97 @@
+import FindMyWay from 'find-my-way'
+import { type TableId, tableId } from '../../../sdk/index.js'
+import { basePathOf, type InboundEndpoint, keyOf, pathOf, type Served } from '../definitions/inbound.js'
+import { type Bind, compileBind, compileWhen } from './bind.js'
+import { Problem } from './problem.js'
+import type { InboundRequest } from './request.js'
+import { compileVerify, type Verify } from './signatures.js'
+
+export interface CompiledEndpoint {
+  readonly definition: InboundEndpoint
+  readonly table: TableId
+  /** Whether its rows are keyed by `_seq`. */
+  readonly numbered: boolean
+  readonly takes: (request: InboundRequest) => boolean
+  readonly bind: Bind
+}
+
+/** One verb and path, with the endpoints that share it. The route of `openapi.json` has none. */
+export interface Route {
+  readonly served: Served
+  readonly verify: Verify | undefined
+  readonly endpoints: CompiledEndpoint[]
+}
+
+const VERBS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'] as const
+
+export function compileEndpoint({ collection }: Served, definition: InboundEndpoint): CompiledEndpoint {
+  return {
+    definition,
+    table: tableId({ schema: collection.name, name: definition.name }),
+    numbered: keyOf(definition).length === 0,
+    takes: compileWhen(definition),
+    bind: compileBind(definition),
+  }
+}
+
+/** The definitions, compiled once for each change to them. */
+export class Routes {
+  readonly prefix: string
+  readonly #router = FindMyWay({
+    ignoreTrailingSlash: true,
+    maxParamLength: Number.POSITIVE_INFINITY,
+    querystringParser: (text: string) => text,
+    onBadUrl() {
+      throw new Problem('BAD_URL', "The path's percent-encoding is not valid UTF-8.")
+    },
+  })
+
+  constructor(
+    readonly served: readonly Served[],
+    prefix = '',
+  ) {
+    this.prefix = `/${prefix}`.replace(/^\/+/, '/').replace(/\/$/, '')
+    const routes = new Map<string, Route>()
+    for (const item of served) {
+      const base = `${this.prefix}/${basePathOf(item.collection)}`
+      const verify = item.collection.verify && compileVerify(item.collection.verify)
+      this.#router.on('GET', `${base}/openapi.json`, () => {}, { served: item, verify: undefined, endpoints: [] })
+      for (const endpoint of item.endpoints) {
+        let count = 0
+        const pattern =
+          base +
+          pathOf(endpoint)
+            .replaceAll(':', '::')
+            .replace(/\{[^{}]*\}/g, () => `:p${count++}`)
+        const known = routes.get(`${endpoint.httpVerb} ${pattern}`)
+        const route = known ?? { served: item, verify, endpoints: [] }
+        route.endpoints.push(compileEndpoint(item, endpoint))
+        routes.set(`${endpoint.httpVerb} ${pattern}`, route)
+        if (!known) this.#router.on(endpoint.httpVerb, pattern, () => {}, route)
+      }
+    }
+  }
+
+  /** Throws a Problem for a request that no route takes. */
+  match(verb: string, url: string): { route: Route; pathValues: string[]; query: string } {
+    const found = this.#find(verb, url)
+    if (found) {
+      const mark = url.indexOf('?')
+      return {
+        route: found.store,
+        pathValues: Object.values(found.params) as string[],
+        query: mark < 0 ? '' : url.slice(mark + 1),
+      }
+    }
+    const allow = VERBS.filter((other) => this.#find(other, url)).join(', ')
+    if (allow) throw new Problem('METHOD_NOT_ALLOWED', `This path takes ${allow}.`, { allow })
+    throw new Problem('NOT_FOUND', 'No endpoint has this path.')
+  }
+
+  #find(verb: string, url: string): FindMyWay.FindResult<FindMyWay.HTTPVersion.V1> | null {
+    const found = this.#router.find(verb as FindMyWay.HTTPMethod, url)
+    // For a bad URL the router answers a handler that reports it.
+    if (found && !found.store) (found.handler as () => void)()
+    return found
+  }
+}

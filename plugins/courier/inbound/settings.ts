@@ -1,0 +1,63 @@
+import type { SettingsOf } from '../../../sdk/index.js'
+import { inboundBlockSchema } from '../definitions/inbound.js'
+
+const count = { type: 'integer', minimum: 1 } as const
+const amount = { type: 'number', exclusiveMinimum: 0 } as const
+const jvmPool = 'it sizes a JVM thread pool, and this listener has none. Remove it.'
+
+export const sourceSettingsSchema = {
+  type: 'object',
+  additionalProperties: false,
+  'x-refused': { serverThreads: jvmPool, acceptors: jvmPool },
+  properties: {
+    inboundPort: { type: 'integer', minimum: 0, maximum: 65535, default: 8090, description: '0 takes any free port.' },
+    inboundBindHost: { type: 'string', minLength: 1, default: '127.0.0.1', description: 'The address to listen on.' },
+    inboundPathPrefix: {
+      type: 'string',
+      pattern: '^/?([\\w.~-]+/?)?(?:(?<=/)[\\w.~-]+/?)*$',
+      description: 'Goes before every base path, such as `/api-inbound`.',
+    },
+    inboundCollection: {
+      type: ['string', 'array'],
+      items: { type: 'string' },
+      description: 'The collection to serve, or a list. Default: those of its `courier` block.',
+    },
+    inboundTlsKeystorePath: {
+      type: 'string',
+      format: 'path',
+      minLength: 1,
+      description: 'A PKCS12, JKS or PEM file. Read again on reload.',
+    },
+    inboundTlsKeystorePassword: { type: 'string', writeOnly: true, description: 'Its password.' },
+    inboundTlsKeyAlias: { type: 'string', description: 'Which key, if it holds several.' },
+    inboundAllowPlainHttp: { type: 'boolean', default: false, description: 'Listen beyond loopback without TLS.' },
+    maxBodyKb: { ...count, maximum: 65536, default: 1024, description: 'Past it, before or after inflating: 413.' },
+    requestTimeoutMs: {
+      ...count,
+      maximum: 3600000,
+      default: 30000,
+      description: 'The time for a request to arrive. Past it: 408.',
+    },
+    minBodyBytesPerSecond: {
+      type: 'integer',
+      minimum: 0,
+      default: 1024,
+      description: 'Below it, after 5 seconds: 408.',
+    },
+    maxInFlight: { ...count, default: 4096, description: 'Requests under way. Past it: 503.' },
+    maxInFlightMb: { ...amount, default: 256, description: 'Their bodies together. Past it: 503.' },
+    maxEndpointBacklogMb: { ...amount, default: 2048, description: "One endpoint's unconfirmed rows. Past it: 503." },
+    maxBacklogMb: { ...amount, default: 8192, description: 'All unconfirmed rows. Past it: 503.' },
+    minFreeDiskMb: { type: 'number', minimum: 0, default: 256, description: 'With less free: 503.' },
+    maxConnections: { ...count, default: 10000, description: 'Further connections are closed at once.' },
+    acceptQueueSize: { ...count, default: 1024, description: 'Connections that may wait to be accepted.' },
+    dedupeWindowHours: { ...amount, default: 24, description: 'How long a repeat is recognised, at least.' },
+    courier: inboundBlockSchema,
+  },
+  dependencies: {
+    inboundTlsKeystorePassword: ['inboundTlsKeystorePath'],
+    inboundTlsKeyAlias: ['inboundTlsKeystorePath'],
+  },
+} as const
+
+export type SourceSettings = SettingsOf<typeof sourceSettingsSchema>

@@ -1,0 +1,65 @@
+import type { Host, Source, SourceRole } from '../../../sdk/index.js'
+import { declare } from '../definitions/common.js'
+import { inboundTable, servedCollections } from '../definitions/inbound.js'
+import { LocalQueue } from '../queue/local-queue.js'
+import type { Queue } from '../queue/queue.js'
+import { Intake } from './intake.js'
+import { type HttpListener, identityOf, startListener } from './listener.js'
+import { Routes } from './routes.js'
+import { type SourceSettings, sourceSettingsSchema } from './settings.js'
+
+/** What a bound socket can't change. */
+const socketOf = (settings: SourceSettings): string =>
+  [settings.inboundBindHost, settings.inboundPort, settings.acceptQueueSize, !settings.inboundTlsKeystorePath].join()
+
+export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema> = {
+  settings: sourceSettingsSchema,
+  tokensAt: ['courier', 'tokens'],
+  declares: (settings) => declare('inbound', settings.courier.collections),
+
+  async discover(settings, resources) {
+    await identityOf(settings)
+    return servedCollections(settings, resources).flatMap(({ collection, endpoints }) =>
+      endpoints.map((endpoint) => inboundTable(collection, endpoint)),
+    )
+  },
+
+  async open(settings, host): Promise<Source<SourceSettings>> {
+    const routes = new Routes(servedCollections(settings, host.resources), settings.inboundPathPrefix)
+    const queue = await LocalQueue.open(host, settings)
+    const intake = new Intake(host, queue, routes, settings)
+    let listener: HttpListener | undefined
+    reportQueue(host, queue)
+    return {
+      anchor: (_reader, table) => queue.anchor(table),
+      changes: (from, signal) => queue.changes(from, signal),
+      commit: (all) => queue.commit(all),
+      backlog: (cursors) => queue.backlog(cursors),
+      close: () => queue.close(),
+
+      async listen() {
+        listener = await startListener(intake, () => queue.obstacle())
+        return listener
+      },
+
+      async update(next, resources) {
+        if (socketOf(next) !== socketOf(settings)) return false
+        const identity = await identityOf(next)
+        intake.routes = new Routes(servedCollections(next, resources), next.inboundPathPrefix)
+        intake.settings = intake.uploads.limits = queue.limits = next
+        listener?.retune(next, identity)
+        return true
+      },
+    }
+  },
+}
+
+function reportQueue({ metrics }: Host, queue: Queue): void {
+  const gauge = (name: string, help: string, field: 'rows' | 'bytes' | 'confirmed'): void =>
+    metrics.gauge(name, help, async () =>
+      (await queue.usage()).map((usage) => ({ labels: { endpoint: usage.table }, value: usage[field] })),
+    )
+  gauge('http_source_queue_lag', 'Rows that some entity has yet to confirm.', 'rows')
+  gauge('http_source_backlog_bytes', 'The size of those rows.', 'bytes')
+  gauge('http_source_read_checkpoint', 'The sequence that every entity has confirmed.', 'confirmed')
+}

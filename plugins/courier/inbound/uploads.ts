@@ -1,0 +1,129 @@
+import type { IncomingMessage } from 'node:http'
+import { promisify } from 'node:util'
+import { brotliDecompress, gunzip, inflate } from 'node:zlib'
+import { Problem } from './problem.js'
+import type { SourceSettings } from './settings.js'
+
+export type UploadLimits = Pick<
+  SourceSettings,
+  'maxBodyKb' | 'requestTimeoutMs' | 'minBodyBytesPerSecond' | 'maxInFlight' | 'maxInFlightMb'
+>
+
+/** One request's share of the limits. */
+export interface Upload {
+  readonly startedAt: number
+  bytes: number
+  /** Set while its body is arriving. */
+  fail: ((problem: Problem) => void) | undefined
+}
+
+const GRACE_MS = 5000
+const NO_BODY = Buffer.alloc(0)
+const INFLATERS = new Map([
+  ['gzip', promisify(gunzip)],
+  ['x-gzip', promisify(gunzip)],
+  ['deflate', promisify(inflate)],
+  ['br', promisify(brotliDecompress)],
+])
+
+/** The requests under way: how many, how large and how slow they may be. */
+export class Uploads {
+  readonly #all = new Set<Upload>()
+  #bytes = 0
+
+  constructor(public limits: UploadLimits) {}
+
+  /** Throws a Problem where the headers show that the request can't be taken. Else it must be released. */
+  admit({ headers }: IncomingMessage): Upload {
+    if (Number(headers['content-length']) > this.limits.maxBodyKb * 1024) throw this.#tooLarge()
+    if (this.#all.size >= this.limits.maxInFlight)
+      throw new Problem('OVERLOADED', 'Too many requests are under way ("maxInFlight").')
+    const upload = { startedAt: performance.now(), bytes: 0, fail: undefined }
+    this.#all.add(upload)
+    return upload
+  }
+
+  release(upload: Upload): void {
+    this.#all.delete(upload)
+    this.#bytes -= upload.bytes
+  }
+
+  /** Counts bytes that the request now holds in memory, and answers a Problem if there are too many in all. */
+  charge(upload: Upload, bytes: number): Problem | undefined {
+    upload.bytes += bytes
+    this.#bytes += bytes
+    if (this.#bytes <= this.limits.maxInFlightMb * 2 ** 20) return undefined
+    return new Problem('OVERLOADED', 'The requests under way hold too many bytes ("maxInFlightMb").')
+  }
+
+  /** The body's bytes as they were sent. */
+  read(request: IncomingMessage, upload: Upload): Promise<Buffer> {
+    return new Promise((resolve, reject) => {
+      let chunks: Buffer[] = []
+      const fail = (problem: Problem): void => {
+        upload.fail = undefined
+        chunks = []
+        reject(problem)
+      }
+      upload.fail = fail
+      request.on('data', (chunk: Buffer) => {
+        if (!upload.fail) return
+        const problem =
+          upload.bytes + chunk.length > this.limits.maxBodyKb * 1024
+            ? this.#tooLarge()
+            : this.charge(upload, chunk.length)
+        if (problem) return fail(problem)
+        // A body sent a byte at a time must not cost an object for each.
+        if (chunks.push(chunk) % 1024 === 0) chunks.push(Buffer.concat(chunks.splice(-1023)))
+      })
+      request.on('end', () => {
+        upload.fail = undefined
+        resolve(chunks.length > 1 ? Buffer.concat(chunks) : (chunks[0] ?? NO_BODY))
+        chunks = []
+      })
+      request.on('error', () => fail(new Problem('BAD_BODY', 'The connection ended before the body did.')))
+    })
+  }
+
+  async inflate(body: Buffer, contentEncoding: string, upload: Upload): Promise<Buffer> {
+    const encoding = contentEncoding.trim().toLowerCase()
+    if (encoding === 'identity') return body
+    const inflater = INFLATERS.get(encoding)
+    if (!inflater) throw new Problem('UNSUPPORTED_MEDIA_TYPE', 'Content-Encoding must be gzip, deflate or br.')
+    // Charged beforehand, or a thousand small bombs would all inflate at once.
+    const maxOutputLength = this.limits.maxBodyKb * 1024
+    const reserved = encoding === 'br' ? maxOutputLength : Math.min(maxOutputLength, body.length * 1032)
+    const problem = this.charge(upload, reserved)
+    if (problem) throw problem
+    const inflated = await inflater(body, { maxOutputLength }).catch((error: NodeJS.ErrnoException) => {
+      throw error.code === 'ERR_BUFFER_TOO_LARGE'
+        ? this.#tooLarge()
+        : new Problem('BAD_BODY', `The body is not valid ${encoding}.`)
+    })
+    this.charge(upload, inflated.length - reserved)
+    return inflated
+  }
+
+  /** Fails the bodies that are too slow. One sweep costs less than a timer for each request. */
+  sweep(): void {
+    const { requestTimeoutMs, minBodyBytesPerSecond } = this.limits
+    const now = performance.now()
+    for (const { startedAt, bytes, fail } of this.#all) {
+      const elapsed = now - startedAt
+      if (elapsed > requestTimeoutMs)
+        fail?.(new Problem('REQUEST_TIMEOUT', `The body took over ${requestTimeoutMs} ms ("requestTimeoutMs").`))
+      else if (elapsed > GRACE_MS && bytes < (minBodyBytesPerSecond * elapsed) / 1000) {
+        fail?.(
+          new Problem(
+            'REQUEST_TIMEOUT',
+            `The body came at under ${minBodyBytesPerSecond} bytes a second ("minBodyBytesPerSecond").`,
+          ),
+        )
+      }
+    }
+  }
+
+  #tooLarge(): Problem {
+    return new Problem('BODY_TOO_LARGE', `A body may hold ${this.limits.maxBodyKb} KiB ("maxBodyKb").`)
+  }
+}

@@ -1,0 +1,120 @@
+import type { Column, ColumnType, Table, TableId } from '../../sdk/index.js'
+import { Connection, type Db } from './connection.js'
+
+export const SCHEMA = 'main'
+
+export const nameOf = (table: TableId): string => table.slice(SCHEMA.length + 1)
+
+export interface SqliteColumn extends Column {
+  readonly nativeType: string
+  readonly generated: boolean
+}
+
+export interface UniqueIndex {
+  /** Null for an expression. */
+  readonly terms: readonly { readonly name: string | null; readonly collation: string }[]
+  readonly partial: boolean
+  /** Null for an index that a constraint made. */
+  readonly sql: string | null
+}
+
+export interface SqliteTable extends Table {
+  readonly columns: readonly SqliteColumn[]
+  readonly uniqueKeys: readonly (readonly string[])[]
+  readonly indexes: readonly UniqueIndex[]
+  readonly hasRowid: boolean
+}
+
+/** SQLite enforces no declared length or precision, so none is reported. */
+const TYPES: readonly [RegExp, ColumnType][] = [
+  [/BOOL/, 'boolean'],
+  [/JSON/, 'json'],
+  [/TIMESTAMPTZ|WITH TIME ZONE/, 'timestamptz'],
+  [/DATETIME|TIMESTAMP/, 'timestamp'],
+  [/^DATE/, 'date'],
+  [/DEC|NUM/, 'decimal'],
+  [/INT(EGER|\d*)\b/, 'integer'],
+  [/REAL|FLOA|DOUB/, 'float'],
+  [/BLOB/, 'binary'],
+]
+
+export function readTable(db: Db, name: string): SqliteTable | undefined {
+  const all = <T>(sql: string, argument: string): T[] => db.prepare<[string], T>(sql).safeIntegers(false).all(argument)
+  const [listed] = all<{ name: string; wr: number }>(
+    "SELECT name, wr FROM pragma_table_list(?) WHERE schema = 'main' AND type = 'table'",
+    name,
+  )
+  if (!listed) return undefined
+  const found = all<{ name: string; type: string; notnull: number; dflt_value: unknown; pk: number; hidden: number }>(
+    'SELECT * FROM pragma_table_xinfo(?)',
+    name,
+  )
+  const primary = found.filter(({ pk }) => pk > 0).sort((a, b) => a.pk - b.pk)
+  const isRowid = (column: (typeof found)[number]): boolean =>
+    !listed.wr && primary.length === 1 && column.pk > 0 && column.type.toUpperCase() === 'INTEGER'
+  const indexes = all<{ name: string; partial: number; sql: string | null }>(
+    'SELECT list.name, partial, sql FROM pragma_index_list(?) AS list LEFT JOIN sqlite_master USING (name) WHERE "unique" ORDER BY 1',
+    name,
+  ).map((index) => ({
+    terms: all<UniqueIndex['terms'][number]>(
+      'SELECT name, coll AS collation FROM pragma_index_xinfo(?) WHERE key',
+      index.name,
+    ),
+    partial: index.partial === 1,
+    sql: index.sql,
+  }))
+  return {
+    schema: SCHEMA,
+    name: listed.name,
+    columns: found.map((column) => ({
+      name: column.name,
+      type: TYPES.find(([pattern]) => pattern.test(column.type.toUpperCase()))?.[1] ?? 'text',
+      nativeType: column.type,
+      nullable: !column.notnull && !isRowid(column),
+      hasDefault: column.dflt_value !== null || isRowid(column),
+      generated: column.hidden > 0,
+    })),
+    key: primary.map((column) => column.name),
+    uniqueKeys: indexes
+      .filter(({ terms, partial }) => !partial && terms.every((term) => term.name !== null))
+      .map(({ terms }) => terms.map((term) => term.name as string)),
+    indexes,
+    hasRowid: !listed.wr,
+  }
+}
+
+/** As a source sees it. Without a primary key, a unique index on required columns names the rows. */
+export function asSource(table: SqliteTable): Table {
+  const { schema, name, columns } = table
+  const required = (key: readonly string[]): boolean =>
+    key.every((part) => columns.some((column) => column.name === part && !column.nullable))
+  return {
+    schema,
+    name,
+    columns: columns.map(({ name, type, nativeType, nullable }) => ({ name, type, nativeType, nullable })),
+    key: table.key.length > 0 ? table.key : (table.uniqueKeys.find(required) ?? []),
+    deleteCarries: columns.map((column) => column.name),
+  }
+}
+
+export function asTarget({ schema, name, columns, key, uniqueKeys }: SqliteTable): Table {
+  const writable = columns.filter(({ generated }) => !generated).map(({ generated: _generated, ...column }) => column)
+  return { schema, name, columns: writable, key, uniqueKeys, partialUpdates: true }
+}
+
+/** A missing file has no tables yet. */
+export async function discoverTables(path: string): Promise<SqliteTable[]> {
+  const connection = new Connection(path, 'look')
+  if (!connection.exists) return []
+  const sql =
+    "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_courier_*' ORDER BY 1"
+  return connection
+    .read((db) =>
+      db
+        .prepare<[], string>(sql)
+        .pluck()
+        .all()
+        .flatMap((name) => readTable(db, name) ?? []),
+    )
+    .finally(() => connection.close())
+}

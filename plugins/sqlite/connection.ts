@@ -1,0 +1,99 @@
+import { existsSync, mkdirSync, statSync } from 'node:fs'
+import { dirname } from 'node:path'
+import Sqlite from 'better-sqlite3'
+import { invalid, unavailable } from '../../sdk/index.js'
+import { sleep } from '../../sdk/kit/index.js'
+
+export type Db = Sqlite.Database
+export type Statement = Sqlite.Statement<unknown[]>
+
+const LOCK_WAIT_MS = 5000
+const MAX_STATEMENTS = 500
+const never = new AbortController().signal
+
+export const codeOf = (error: unknown): string => String((error as { code?: string }).code)
+
+/**
+ * A database file, opened when it is first used. The driver's calls block the event loop, so it never waits
+ * for another program's lock: the wait happens here, between calls.
+ */
+export class Connection {
+  #open: { readonly db: Db; readonly inode: bigint } | undefined
+  readonly #statements = new Map<string, Statement>()
+
+  /** `look` changes nothing, `write` needs the file to exist, and `create` makes it. */
+  constructor(
+    readonly path: string,
+    private readonly mode: 'look' | 'write' | 'create',
+  ) {}
+
+  get exists(): boolean {
+    return existsSync(this.path)
+  }
+
+  /** Runs `task` in one transaction, so it sees one state. It is run again while the file is locked. */
+  async read<T>(task: (db: Db) => T, signal?: AbortSignal): Promise<T> {
+    return this.#whenFree((db) => db.transaction(task).deferred(db), signal)
+  }
+
+  /** As `read`, and durable on return. */
+  async write<T>(task: (db: Db) => T, signal?: AbortSignal): Promise<T> {
+    return this.#whenFree((db) => db.transaction(task).immediate(db), signal)
+  }
+
+  /** Inside a task. */
+  statement(sql: string): Statement {
+    let statement = this.#statements.get(sql)
+    if (!statement) {
+      if (this.#statements.size >= MAX_STATEMENTS) this.#statements.clear()
+      statement = (this.#open?.db ?? this.#connect()).prepare(sql)
+      this.#statements.set(sql, statement)
+    }
+    return statement
+  }
+
+  /** Inside a task: changes with every change to any table's definition. */
+  schemaVersion(): string {
+    return `${this.#open?.inode}/${this.statement('PRAGMA schema_version').pluck().get()}`
+  }
+
+  async #whenFree<T>(task: (db: Db) => T, signal = never): Promise<T> {
+    const deadline = performance.now() + LOCK_WAIT_MS
+    for (let waitMs = 1; ; waitMs = Math.min(2 * waitMs, 50)) {
+      signal.throwIfAborted()
+      try {
+        return task(this.#connect())
+      } catch (error) {
+        if (codeOf(error) === 'SQLITE_NOTADB') throw invalid(`${this.path} is not a SQLite database.`)
+        if (codeOf(error) === 'SQLITE_CANTOPEN') throw unavailable(`${this.path} can't be opened.`)
+        if (!codeOf(error).startsWith('SQLITE_BUSY')) throw error
+        if (performance.now() > deadline) throw unavailable(`${this.path} is locked by another program.`)
+      }
+      await sleep(waitMs, signal)
+    }
+  }
+
+  #connect(): Db {
+    // SQLite would go on writing to a file that was deleted or replaced, where nobody will see the rows.
+    const inode = (): bigint | undefined => statSync(this.path, { bigint: true, throwIfNoEntry: false })?.ino
+    if (this.#open && this.#open.inode === inode()) return this.#open.db
+    this.close()
+    if (this.mode === 'create') mkdirSync(dirname(this.path), { recursive: true })
+    else if (!this.exists) throw unavailable(`${this.path} doesn't exist.`)
+    const db = new Sqlite(this.path, { timeout: 0, fileMustExist: this.mode !== 'create' }).defaultSafeIntegers()
+    try {
+      if (this.mode !== 'look') db.exec('PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL')
+    } catch (error) {
+      db.close()
+      throw error
+    }
+    this.#open = { db, inode: inode() ?? 0n }
+    return db
+  }
+
+  close(): void {
+    this.#statements.clear()
+    this.#open?.db.close()
+    this.#open = undefined
+  }
+}

@@ -1,0 +1,41 @@
+import { API_VERSION, definePlugin } from '../../sdk/index.js'
+import { asSource, asTarget, discoverTables } from './catalog.js'
+import { openSource } from './source.js'
+import { addColumns, openTarget } from './target.js'
+
+const path = { type: 'string', format: 'path', minLength: 1, description: 'The database file.' } as const
+
+/** SQLite as a source, through triggers, and as a target. */
+export default definePlugin({
+  name: 'sqlite',
+  apiVersion: API_VERSION,
+  source: {
+    settings: {
+      type: 'object',
+      required: ['path'],
+      additionalProperties: false,
+      properties: {
+        path,
+        pollIntervalMs: {
+          type: 'integer',
+          minimum: 1,
+          maximum: 3600000,
+          default: 50,
+          description: 'How often it looks for changes.',
+        },
+      },
+    },
+    evolves: true,
+    discover: async (settings) => (await discoverTables(settings.path)).map(asSource),
+    open: async (settings, host) => openSource(settings, host),
+  },
+  target: {
+    settings: { type: 'object', required: ['path'], additionalProperties: false, properties: { path } },
+    evolves: true,
+    serial: true,
+    versions: true,
+    addColumns,
+    discover: async (settings) => (await discoverTables(settings.path)).map(asTarget),
+    open: async (settings, host) => openTarget(settings.path, host),
+  },
+})

@@ -1,0 +1,62 @@
+import { deserialize, serialize } from 'node:v8'
+import type { Row } from '../../sdk/index.js'
+import { quoteName, quoteNames } from '../sql/quote.js'
+import type { Shape } from './capture.js'
+import { asSource, type SqliteTable } from './catalog.js'
+import type { Db, Statement } from './connection.js'
+import { fromStored, type Stored } from './values.js'
+
+export const PAGE_ROWS = 1000
+const PAGE_BYTES = 4 << 20
+
+/** The first rows of a query, bounded in bytes too. `full` says that there may be more. */
+export function takePage(statement: Statement, parameters: readonly Stored[]): { rows: Stored[][]; full: boolean } {
+  const rows: Stored[][] = []
+  let bytes = 0
+  for (const row of statement.raw().iterate(parameters) as Iterable<Stored[]>) {
+    for (const value of row) bytes += typeof value === 'string' || value instanceof Uint8Array ? value.length : 8
+    if (rows.push(row) >= PAGE_ROWS || bytes >= PAGE_BYTES) return { rows, full: true }
+  }
+  return { rows, full: false }
+}
+
+export function toRow(columns: Shape['columns'], value: (index: number) => Stored | undefined): Row {
+  const row: Record<string, Row[string]> = {}
+  for (const [index, { name, type }] of columns.entries()) row[name] = fromStored(type, value(index) ?? null)
+  return row
+}
+
+/** The next page by key. Undefined at the end. */
+export function readPage(
+  db: Db,
+  table: SqliteTable,
+  resumeAt: string | undefined,
+): { rows: Row[]; resumeAt: string } | undefined {
+  const { key } = asSource(table)
+  const nullable = table.columns.some(({ name, nullable }) => nullable && key.includes(name))
+  // SQLite lets a primary key hold NULL, and any number of times.
+  const order = [...key.map(quoteName), ...(nullable && table.hasRowid ? ['_rowid_'] : [])]
+  const last: Stored[] | undefined = resumeAt === undefined ? undefined : deserialize(Buffer.from(resumeAt, 'base64'))
+  const { where, parameters } = last ? after(order, last) : { where: '1', parameters: [] }
+  const names = quoteNames(table.columns.map(({ name }) => name))
+  const sql = `SELECT ${names}, ${order} FROM ${quoteName(table.name)} WHERE ${where} ORDER BY ${order} LIMIT ${PAGE_ROWS}`
+  const { rows } = takePage(db.prepare(sql), parameters)
+  const end = rows.at(-1)?.slice(table.columns.length)
+  return (
+    end && {
+      rows: rows.map((row) => toRow(table.columns, (index) => row[index])),
+      resumeAt: serialize(end).toString('base64'),
+    }
+  )
+}
+
+function after(order: readonly string[], last: readonly Stored[]): { where: string; parameters: Stored[] } {
+  if (!last.includes(null)) return { where: `(${order}) > (${order.map(() => '?')})`, parameters: [...last] }
+  const branches = order.map((column, index) =>
+    [
+      ...order.slice(0, index).map((earlier) => `${earlier} IS ?`),
+      last[index] === null ? `${column} IS NOT ?` : `${column} > ?`,
+    ].join(' AND '),
+  )
+  return { where: branches.join(' OR '), parameters: order.flatMap((_, index) => last.slice(0, index + 1)) }
+}

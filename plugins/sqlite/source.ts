@@ -1,0 +1,189 @@
+import { setImmediate } from 'node:timers/promises'
+import {
+  type Change,
+  type ChangeBatch,
+  type Cursor,
+  type Host,
+  type Operation,
+  type Position,
+  type Row,
+  type Source,
+  tableId,
+} from '../../sdk/index.js'
+import { sleep } from '../../sdk/kit/index.js'
+import { quoteName, quoteNames } from '../sql/quote.js'
+import { Capture, type Shape } from './capture.js'
+import { asSource, nameOf, readTable, type SqliteTable } from './catalog.js'
+import { Connection, type Db } from './connection.js'
+import { PAGE_ROWS, readPage, takePage, toRow } from './snapshot.js'
+import type { Stored } from './values.js'
+
+const positionOf = (sequence: number): Position => String(sequence).padStart(16, '0')
+
+/** With no `upTo`, nothing reads the table any more. */
+type Trim = [table: string, after: number, upTo: number | undefined]
+
+/** A table that is being streamed. */
+interface Followed {
+  readonly table: SqliteTable
+  readonly from: number
+  /** Undefined when its triggers no longer fit it. */
+  readonly shape: number | undefined
+}
+
+export function openSource({ path, pollIntervalMs }: { path: string; pollIntervalMs: number }, host: Host): Source {
+  const connection = new Connection(path, 'write')
+  const capture = new Capture(host.id)
+
+  function follow(db: Db, cursors: readonly Cursor[], reached = 0): Map<string, Followed> {
+    return new Map(
+      cursors.map(({ table: id, position }) => {
+        const from = Math.max(Number(position), reached)
+        const table = capture.verify(db, nameOf(id), from)
+        return [table.name, { table, from, shape: capture.currentShape(db, table) }]
+      }),
+    )
+  }
+
+  /** Rows logged between an ADD COLUMN and the triggers' renewal lack the column, so it is read from the table. */
+  function completed(row: Row, shape: Shape, stored: (index: number) => Stored | undefined, { table }: Followed): Row {
+    const added = table.columns.filter(({ name }) => !Object.hasOwn(row, name))
+    const { key } = asSource(table)
+    const places = key.map((name) => shape.columns.findIndex((column) => column.name === name))
+    if (added.length === 0 || places.includes(-1)) return row
+    const where = key.map((name) => `${quoteName(name)} IS ?`).join(' AND ')
+    const sql = `SELECT ${quoteNames(added.map(({ name }) => name))} FROM ${quoteName(table.name)} WHERE ${where}`
+    const found = connection.statement(sql).raw().get(places.map(stored)) as Stored[] | undefined
+    return found ? { ...row, ...toRow(added, (index) => found[index]) } : row
+  }
+
+  function readLog(
+    db: Db,
+    after: number,
+    followed: Map<string, Followed>,
+    shapes: Map<number, Shape>,
+  ): ChangeBatch & { full: boolean } {
+    const statement = connection.statement(
+      `SELECT * FROM ${capture.prefix}_log WHERE seq > ? ORDER BY seq LIMIT ${PAGE_ROWS}`,
+    )
+    const { rows, full } = takePage(statement, [BigInt(after)])
+    const changes: Change[] = []
+    for (const logged of rows) {
+      const [sequence, shapeId, op] = [Number(logged[0]), Number(logged[1]), logged[2] as Operation]
+      const shape = shapes.get(shapeId)
+      const reader = shape && followed.get(shape.table)
+      if (!shape || !reader || sequence <= reader.from) continue
+      const [old, now] = [(index: number) => logged[3 + 2 * index], (index: number) => logged[4 + 2 * index]]
+      const before = op === 'Insert' ? undefined : toRow(shape.columns, old)
+      const row = op === 'Delete' ? undefined : toRow(shape.columns, now)
+      const after = row && shapeId !== reader.shape ? completed(row, shape, now, reader) : row
+      changes.push({
+        table: tableId(reader.table),
+        op,
+        position: positionOf(sequence),
+        ...(before && { before }),
+        ...(after && { after }),
+      })
+    }
+    return { changes, upTo: positionOf(full ? Number(rows.at(-1)?.[0]) : capture.head(db)), full }
+  }
+
+  return {
+    anchor: async (_reader, table) => positionOf(await connection.write((db) => capture.start(db, nameOf(table)))),
+
+    async *snapshot(id, start, signal) {
+      let total: number | undefined
+      for (let resumeAt = start; !signal.aborted; await setImmediate()) {
+        const page = await connection.read((db) => {
+          const table = readTable(db, nameOf(id))
+          if (!table) throw new Error(`${id} doesn't exist.`)
+          total ??= Number(
+            db
+              .prepare(`SELECT count(*) FROM ${quoteName(table.name)}`)
+              .pluck()
+              .get(),
+          )
+          const found = readPage(db, table, resumeAt)
+          return found && { ...found, total, asOf: capture.isInstalled(db) ? positionOf(capture.head(db)) : undefined }
+        }, signal)
+        if (!page) return
+        resumeAt = page.resumeAt
+        yield page
+      }
+    },
+
+    async *changes(cursors, signal) {
+      let followed: Map<string, Followed> | undefined
+      let shapes = new Map<number, Shape>()
+      let version = ''
+      let reached = Math.min(...cursors.map(({ position }) => Number(position)))
+      while (!signal.aborted) {
+        const batch = await connection.read((db) => {
+          if (version !== connection.schemaVersion()) {
+            const now = follow(db, cursors, reached)
+            const changed = [...now].some(
+              ([name, { shape }]) => shape === undefined || (followed && followed.get(name)?.shape !== shape),
+            )
+            if (changed) return undefined
+            followed = now
+            shapes = capture.shapes(db)
+            version = connection.schemaVersion()
+          }
+          return readLog(db, reached, followed as Map<string, Followed>, shapes)
+        }, signal)
+        // A table has new columns or indexes: fit its triggers, and end so that the hub maps it again.
+        if (!batch) {
+          return connection.write((db) => {
+            for (const { table, shape } of follow(db, cursors, reached).values())
+              if (shape === undefined) capture.renew(db, table)
+          }, signal)
+        }
+        const { changes, upTo, full } = batch
+        if (Number(upTo) > reached) yield { changes, upTo }
+        reached = Number(upTo)
+        await (full ? setImmediate() : sleep(pollIntervalMs, signal))
+      }
+    },
+
+    async commit(all) {
+      if (!connection.exists) return
+      const due = (db: Db): Trim[] =>
+        [...capture.keptAfter(db)].flatMap(([name, after]): Trim[] => {
+          const positions = all.filter(({ table }) => nameOf(table) === name).map(({ position }) => Number(position))
+          if (positions.length === 0) return [[name, after, undefined]]
+          const upTo = Math.min(...positions)
+          // A cursor beyond the head comes from before the file was restored, and confirms nothing in it.
+          return upTo > after && upTo <= capture.head(db) ? [[name, after, upTo]] : []
+        })
+      if ((await connection.read(due)).length === 0) return
+      await connection.write((db) => {
+        for (const [name, after, upTo] of due(db)) {
+          if (upTo === undefined) capture.stop(db, name)
+          else capture.trim(db, name, after, upTo)
+        }
+      })
+    },
+
+    async backlog(cursors) {
+      if (!connection.exists) return cursors.map(() => ({ rows: 0 }))
+      const { prefix } = capture
+      const sql = `SELECT count(*), min(seq) FROM ${prefix}_log WHERE seq > ? AND shape IN (SELECT id FROM ${prefix}_shapes WHERE tbl = ?)`
+      return connection.read((db) =>
+        cursors.map(({ table, position }) => {
+          if (!capture.isInstalled(db)) return { rows: 0 }
+          const [rows, oldest] = connection.statement(sql).raw().get(BigInt(position), nameOf(table)) as [
+            bigint,
+            bigint | null,
+          ]
+          return oldest === null ? { rows: 0 } : { rows: Number(rows), oldest: positionOf(Number(oldest)) }
+        }),
+      )
+    },
+
+    async destroy() {
+      if (connection.exists) await connection.write((db) => capture.uninstall(db))
+    },
+
+    close: async () => connection.close(),
+  }
+}

@@ -1,0 +1,111 @@
+import { quoteName } from '../sql/quote.js'
+import { asSource, type SqliteTable, type UniqueIndex } from './catalog.js'
+
+export const TRIGGER_KINDS = ['before_insert', 'before_update', 'insert', 'update', 'delete'] as const
+
+export const triggerName = (prefix: string, kind: string, table: string): string => `${prefix}_${kind}_${table}`
+
+/**
+ * Pure. The statements that capture a table's changes, by trigger name. They use nothing that the `sqlite3`
+ * shell lacks, and copy values as they are: `b0…` is the row before and `a0…` the row after.
+ *
+ * REPLACE removes rows without firing a delete trigger. So before a write, the rows that share a unique key
+ * with it are noted as rivals, and afterwards those that have gone are logged as deleted.
+ */
+export function triggerStatements(prefix: string, table: SqliteTable, shape: number): Map<string, string> {
+  const name = quoteName(table.name)
+  const [log, rivals] = [`${prefix}_log`, `${prefix}_rivals`]
+  const columns = table.columns.map((column) => quoteName(column.name))
+  const key = asSource(table).key.map(quoteName)
+  const slots = (image: string): string => columns.map((_, index) => `${image}${index}`).join(', ')
+  const valuesOf = (row: string): string => columns.map((column) => `${row}.${column}`).join(', ')
+  const slotOf = (column: string): string => `${rivals}.b${columns.indexOf(column)}`
+  /** The first comparison uses the key's index, and the second tells `a` from `A` under NOCASE. */
+  const hasKey = (value: (column: string) => string): string =>
+    key
+      .map((column) => `${name}.${column} IS ${value(column)} AND ${name}.${column} IS ${value(column)} COLLATE BINARY`)
+      .join(' AND ')
+  const rivalIs = (row: string): string => key.map((column) => `${slotOf(column)} IS +${row}.${column}`).join(' AND ')
+  const mine = `${rivals}.shape = ${shape}`
+  const stillThere = `EXISTS (SELECT 1 FROM ${name} WHERE ${hasKey(slotOf)})`
+
+  const conflicts = [
+    ...(table.key.length > 0
+      ? [table.key.map((column) => `${quoteName(column)} = NEW.${quoteName(column)}`).join(' AND ')]
+      : []),
+    ...table.indexes.map((index) => conflictOn(index, columns)),
+  ]
+  const noteRivals = (except: string): string => `
+  DELETE FROM ${rivals} WHERE ${mine} AND ${stillThere};
+  INSERT INTO ${rivals} (shape, ${slots('b')}) SELECT ${shape}, ${valuesOf(name)} FROM ${name}
+    WHERE (${[...new Set(conflicts)].map((conflict) => `(${conflict})`).join(' OR ')})${except};`
+  const logRivals = `
+  INSERT INTO ${log} (shape, op, ${slots('b')}) SELECT shape, 'Delete', ${slots('b')} FROM ${rivals} WHERE ${mine} AND NOT ${stillThere};`
+  // The row is read back, not taken from NEW: the application's own triggers may have changed it since.
+  const logWrite = (op: string, before: string, join: string): string => `${logRivals}
+  INSERT INTO ${log} (shape, op, ${slots('b')}, ${slots('a')}) SELECT ${shape}, ${op}, ${before}, ${valuesOf(name)}
+    FROM ${name}${join} WHERE ${hasKey((column) => `NEW.${column}`)};
+  DELETE FROM ${rivals} WHERE ${mine};`
+
+  const bodies: Record<(typeof TRIGGER_KINDS)[number], [event: string, body: string]> = {
+    before_insert: ['BEFORE INSERT', noteRivals('')],
+    before_update: ['BEFORE UPDATE', noteRivals(` AND NOT (${hasKey((column) => `OLD.${column}`)})`)],
+    insert: [
+      'AFTER INSERT',
+      logWrite(
+        `CASE WHEN ${rivals}.shape IS NULL THEN 'Insert' ELSE 'Update' END`,
+        columns.map(slotOf).join(', '),
+        ` LEFT JOIN ${rivals} ON ${mine} AND ${rivalIs('NEW')}`,
+      ),
+    ],
+    update: ['AFTER UPDATE', logWrite("'Update'", valuesOf('OLD'), '')],
+    delete: [
+      'AFTER DELETE',
+      `
+  DELETE FROM ${rivals} WHERE ${mine} AND ${rivalIs('OLD')};
+  INSERT INTO ${log} (shape, op, ${slots('b')}) VALUES (${shape}, 'Delete', ${valuesOf('OLD')});`,
+    ],
+  }
+  return new Map(
+    TRIGGER_KINDS.map((kind) => {
+      const trigger = triggerName(prefix, kind, table.name)
+      return [
+        trigger,
+        `CREATE TRIGGER ${quoteName(trigger)} ${bodies[kind][0]} ON ${name} BEGIN${bodies[kind][1]}\nEND`,
+      ]
+    }),
+  )
+}
+
+/** The condition under which a row shares a unique index's entry with NEW. */
+function conflictOn({ terms, sql }: UniqueIndex, columns: readonly string[]): string {
+  const written = splitIndex(sql ?? '')
+  const newRow = `(SELECT ${columns.map((column) => `NEW.${column} AS ${column}`).join(', ')})`
+  const equalities = terms.map(({ name, collation }, index) => {
+    const collate = collation === 'BINARY' ? '' : ` COLLATE ${quoteName(collation)}`
+    if (name !== null) return `${quoteName(name)} = NEW.${quoteName(name)}${collate}`
+    const expression = written.terms[index]?.replace(/\s(ASC|DESC)\s*$/i, '')
+    return `(${expression}) = (SELECT ${expression} FROM ${newRow})${collate}`
+  })
+  // Without its WHERE, a partial index would not be used, and every write would scan the table.
+  return [...equalities, ...(written.where ? [`(${written.where})`] : [])].join(' AND ')
+}
+
+const TOKEN = /'(?:[^']|'')*'|"(?:[^"]|"")*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|\/\*.*?\*\/|./gs
+
+/** The terms and the WHERE of a CREATE INDEX, which no pragma gives. */
+function splitIndex(sql: string): { terms: string[]; where: string } {
+  const terms: string[] = []
+  let depth = 0
+  let text = ''
+  let closed = false
+  for (const [token] of sql.matchAll(TOKEN)) {
+    const outermost = !closed && (token === '(' ? depth === 0 : depth === 1 && (token === ')' || token === ','))
+    if (token === '(') depth++
+    if (token === ')') depth--
+    if (outermost && token !== '(') terms.push(text)
+    if (outermost && token === ')') closed = true
+    text = outermost ? '' : text + (/^(--|\/\*)/.test(token) ? ' ' : token)
+  }
+  return { terms, where: text.replace(/^\s*WHERE\b/i, '').trim() }
+}

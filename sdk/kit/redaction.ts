@@ -1,0 +1,69 @@
+export const MASK = '********'
+
+/** A header value such as `2` hides nothing by being hidden, and would eat statuses and addresses. */
+const SHORTEST = 3
+/** Secrets shorter than this are hidden only as whole words. */
+const SHORT = 6
+
+export type Redact = (text: string) => string
+
+/** Hides secrets in text, in plain, Base64, percent-encoded and JSON-escaped form. Redact before cutting. */
+export function redactor(secrets: Iterable<string>): Redact {
+  const patterns = [...new Set(secrets)]
+    .filter((secret) => secret.trim().length >= SHORTEST)
+    .sort((a, b) => b.length - a.length)
+    .flatMap((secret) =>
+      secret.length < SHORT
+        ? [`(?<![\\p{L}\\p{N}])(?:${anySpelling(secret)}|${anySpelling(base64(secret, 0))})(?![\\p{L}\\p{N}])`]
+        : [secret, ...base64Cores(secret)].map(anySpelling),
+    )
+  if (patterns.length === 0) return (text) => text
+  const pattern = new RegExp(patterns.join('|'), 'giu')
+  return (text) => text.replace(pattern, MASK)
+}
+
+function base64(secret: string, offset: number): string {
+  return Buffer.concat([Buffer.alloc(offset), Buffer.from(secret)]).toString('base64')
+}
+
+/** Inside longer Base64 text a secret starts at one of three offsets; these parts depend on it alone. */
+function base64Cores(secret: string): string[] {
+  const bytes = Buffer.byteLength(secret)
+  const cores = [0, 1, 2].map((offset) =>
+    base64(secret, offset).slice(Math.ceil((offset * 4) / 3), Math.floor(((offset + bytes) * 4) / 3)),
+  )
+  return [base64(secret, 0), ...cores].flatMap((core) => [core, core.replaceAll('+', '-').replaceAll('/', '_')])
+}
+
+/** Encoders differ in which characters they escape, so each one may be written in any of its ways. */
+function anySpelling(text: string): string {
+  return [...text].map(spellingsOf).join('')
+}
+
+function spellingsOf(character: string): string {
+  if (/[A-Za-z0-9]/.test(character)) return character
+  const bytes = Buffer.from(character)
+  const literal = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|/]/g, '\\$&')
+  const units = character.split('').map((unit) => unit.charCodeAt(0).toString(16).padStart(4, '0'))
+  const escaped = JSON.stringify(character).slice(1, -1)
+  const ways = new Set([
+    bytes.toString('hex').replace(/../g, '%(?:25)?$&'),
+    units.map((unit) => `\\\\{1,2}u${unit}`).join(''),
+    literal(JSON.stringify(escaped).slice(1, -1)),
+    literal(escaped),
+    // A server that reads header bytes as Latin-1 echoes them that way.
+    literal(bytes.toString('latin1')),
+    literal(character),
+  ])
+  if (character === ' ') ways.add('\\+')
+  if (character === '/') ways.add('\\\\{1,3}/')
+  return `(?:${[...ways].join('|')})`
+}
+
+/** An error's message, with those of its causes. */
+export function errorMessage(error: unknown): string {
+  if (!(error instanceof Error)) return String(error)
+  const own = error.message || (error instanceof AggregateError ? errorMessage(error.errors[0]) : error.name)
+  const cause = error.cause === undefined ? '' : errorMessage(error.cause)
+  return own.includes(cause) ? own : `${own}: ${cause}`
+}

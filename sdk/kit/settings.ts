@@ -1,0 +1,167 @@
+import { resolve } from 'node:path'
+import { Ajv, type ErrorObject, type ValidateFunction } from 'ajv'
+import type { Fault, JsonSchema, Path } from '../index.js'
+import { suggest } from './nearest.js'
+
+/** The keywords that are read here, in the forms that are understood. */
+interface Shape {
+  readonly type?: string | readonly string[]
+  readonly enum?: readonly unknown[]
+  readonly format?: string
+  readonly description?: string
+  readonly writeOnly?: boolean
+  readonly items?: Shape
+  readonly properties?: Readonly<Record<string, Shape>>
+  readonly additionalProperties?: Shape | boolean
+  readonly 'x-aliases'?: Readonly<Record<string, string>>
+  readonly 'x-shorthand'?: string
+  readonly 'x-refused'?: Readonly<Record<string, string>>
+}
+
+export interface ReadSettings {
+  /** Fits the schema only if there are no faults. */
+  readonly value: unknown
+  readonly faults: Fault[]
+  /** The values marked `writeOnly`. */
+  readonly secrets: string[]
+}
+
+const validators = new WeakMap<object, ValidateFunction>()
+
+/**
+ * Reads settings as people write them: other spellings, enumerated values in any case, numbers as text and
+ * paths relative to `baseDir`. Then validates them and fills in defaults. `input` is left as it is.
+ */
+export function readSettings(schema: JsonSchema, input: unknown, baseDir: string): ReadSettings {
+  const faults: Fault[] = []
+  const secrets: string[] = []
+
+  function tidy(shape: Shape, given: unknown, path: Path): unknown {
+    const bare = shape['x-shorthand']
+    const value = bare && given !== null && !isRecord(given) ? { [bare]: given } : given
+    if (Array.isArray(value)) return value.map((item, index) => tidy(shape.items ?? {}, item, [...path, index]))
+    if (isRecord(value)) return tidyObject(shape, value, path)
+    const scalar = tidyScalar(shape, value)
+    if (typeof scalar !== 'string') return scalar
+    if (shape.writeOnly) secrets.push(scalar)
+    return shape.format === 'path' && scalar !== '' ? resolve(baseDir, scalar) : scalar
+  }
+
+  function tidyObject(shape: Shape, value: Record<string, unknown>, path: Path): unknown {
+    const entries = new Map<string, unknown>()
+    const rest = typeof shape.additionalProperties === 'object' ? shape.additionalProperties : {}
+    for (const [written, item] of Object.entries(value)) {
+      if (item === undefined) continue
+      const key = own(shape['x-aliases'], written) ?? written
+      const inner = own(shape.properties, key) ?? rest
+      // A key with nothing after it, in YAML, is an empty list or map.
+      if (item === null && (inner.type === 'array' || inner.type === 'object')) continue
+      if (entries.has(key)) {
+        faults.push({ path: [...path, written], message: `"${key}" is given twice, under two spellings.` })
+      }
+      entries.set(key, tidy(inner, item, [...path, written]))
+    }
+    return Object.fromEntries(entries)
+  }
+
+  const value = tidy(schema as Shape, input, [])
+  const validate = validatorOf(schema)
+  if (!validate(value)) faults.push(...(validate.errors ?? []).flatMap((error) => faultOf(error, value)))
+  const places = new Set<string>()
+  const firstAtItsPlace = ({ path }: Fault): boolean => places.size < places.add(path.join('/')).size
+  return { value, faults: faults.filter(firstAtItsPlace), secrets }
+}
+
+function tidyScalar(shape: Shape, value: unknown): unknown {
+  const types = [shape.type ?? []].flat()
+  if (typeof value === 'number' || typeof value === 'boolean') {
+    const admitted = types.includes(typeof value) || (typeof value === 'number' && types.includes('integer'))
+    return types.includes('string') && !admitted ? String(value) : value
+  }
+  if (typeof value !== 'string') return value
+  const lower = value.trim().toLowerCase()
+  if (shape.enum) {
+    const alias = Object.entries(shape['x-aliases'] ?? {}).find(([name]) => name.toLowerCase() === lower)
+    return alias?.[1] ?? shape.enum.find((option) => String(option).toLowerCase() === lower) ?? value
+  }
+  if (types.includes('string')) return value
+  if (types.includes('boolean') && (lower === 'true' || lower === 'false')) return lower === 'true'
+  const numeric = types.includes('number') || types.includes('integer')
+  return numeric && lower !== '' && Number.isFinite(Number(lower)) ? Number(lower) : value
+}
+
+function validatorOf(schema: JsonSchema): ValidateFunction {
+  const options = { allErrors: true, useDefaults: true, verbose: true, strict: false, validateFormats: false }
+  const validate = validators.get(schema) ?? new Ajv({ ...options, ownProperties: true }).compile(schema)
+  validators.set(schema, validate)
+  return validate
+}
+
+const TYPE_NAMES: Readonly<Record<string, string>> = {
+  string: 'text',
+  integer: 'a whole number',
+  number: 'a number',
+  boolean: 'true or false',
+  array: 'a list',
+  object: 'a map of keys and values',
+  null: 'null',
+}
+
+/** Messages name keys but quote no value, which might be a secret. */
+function faultOf(error: ErrorObject, root: unknown): Fault[] {
+  const path = pathOf(error.instancePath, root)
+  const shape = error.parentSchema as Shape
+  const name = path.findLast((step) => typeof step === 'string')
+  const subject = name === undefined ? 'This' : typeof path.at(-1) === 'number' ? `Each of "${name}"` : `"${name}"`
+  switch (error.keyword) {
+    case 'if':
+      return []
+    case 'additionalProperties': {
+      const key: string = error.params.additionalProperty
+      const reason = own(shape['x-refused'], key)
+      const unknown = `Unknown key "${key}".${suggest(key, Object.keys(shape.properties ?? {}))}`
+      return [{ path: [...path, key], message: reason ? `"${key}" is refused: ${reason}` : unknown }]
+    }
+    case 'required': {
+      const key: string = error.params.missingProperty
+      const about = own(shape.properties, key)?.description
+      return [{ path: [...path, key], message: `"${key}" is missing.${about ? ` ${about}` : ''}` }]
+    }
+    case 'enum': {
+      const reason = own(shape['x-refused'], String(error.data).toUpperCase())
+      return [{ path, message: reason ?? `${subject} must be one of ${shape.enum?.join(', ')}.` }]
+    }
+    case 'type': {
+      const types = [shape.type ?? []].flat()
+      const braces = types.includes('string') && isRecord(error.data) ? ' Quote a value that starts with "{".' : ''
+      return [{ path, message: `${subject} must be ${types.map((type) => TYPE_NAMES[type]).join(', or ')}.${braces}` }]
+    }
+    case 'pattern':
+      return [{ path, message: `${subject} has a form that isn't allowed. ${shape.description ?? error.message}` }]
+    default: {
+      const empty = /^min(Length|Items)$/.test(error.keyword) && error.params.limit === 1
+      return [{ path, message: `${subject} ${empty ? 'must not be empty' : error.message}.` }]
+    }
+  }
+}
+
+function pathOf(pointer: string, root: unknown): Path {
+  let parent = root
+  return pointer
+    .split('/')
+    .slice(1)
+    .map((escaped) => {
+      const key = escaped.replaceAll('~1', '/').replaceAll('~0', '~')
+      const step = Array.isArray(parent) ? Number(key) : key
+      parent = (parent as Record<string, unknown>)[key]
+      return step
+    })
+}
+
+function own<T>(record: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
+  return record && Object.hasOwn(record, key) ? record[key] : undefined
+}
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value)
+}

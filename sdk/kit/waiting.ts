@@ -1,0 +1,50 @@
+import { setTimeout } from 'node:timers/promises'
+
+export interface Backoff {
+  readonly minMs: number
+  readonly maxMs: number
+}
+
+/** The wait after so many failures in a row: doubling, capped, and jittered so that clients drift apart. */
+export function backoffMs({ minMs, maxMs }: Backoff, failures: number): number {
+  const ceiling = Math.min(maxMs, minMs * 2 ** Math.min(failures, 40))
+  return Math.max(minMs, ceiling * (0.5 + Math.random() / 2))
+}
+
+/** Waits that long, or until `signal` aborts. Never throws. */
+export async function sleep(ms: number, signal: AbortSignal): Promise<void> {
+  await setTimeout(ms, undefined, { signal }).catch(() => {})
+}
+
+/** Wakes whoever waits. Check your condition, then wait, with no `await` in between. */
+export class Wakeup {
+  readonly #waiters = new Set<() => void>()
+
+  /** Resolves at the next `notify`, or when `signal` aborts. */
+  wait(signal: AbortSignal): Promise<void> {
+    if (signal.aborted) return Promise.resolve()
+    return new Promise((resolve) => {
+      const wake = (): void => {
+        this.#waiters.delete(wake)
+        signal.removeEventListener('abort', wake)
+        resolve()
+      }
+      this.#waiters.add(wake)
+      signal.addEventListener('abort', wake)
+    })
+  }
+
+  notify(): void {
+    for (const wake of this.#waiters) wake()
+  }
+}
+
+/** Runs tasks one at a time, in call order. A task's failure is its caller's alone. */
+export function oneAtATime(): <T>(task: () => Promise<T>) => Promise<T> {
+  let last: Promise<unknown> = Promise.resolve()
+  return (task) => {
+    const result = last.then(task)
+    last = result.catch(() => {})
+    return result
+  }
+}

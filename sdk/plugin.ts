@@ -1,0 +1,60 @@
+import type { Source, Target } from './agents.js'
+import type { Column, Table } from './data.js'
+import type { Host } from './host.js'
+import type { DeclaredResource, Resource, ResourceKind } from './resources.js'
+import type { JsonSchema, SettingsOf } from './schema.js'
+
+/** The version of this contract. The hub refuses a plugin written for another. */
+export const API_VERSION = 1
+
+/** A plugin module's default export. Its two roles share code, never state. */
+export interface Plugin {
+  readonly name: string
+  readonly apiVersion: number
+  readonly source?: SourceRole
+  readonly target?: TargetRole
+  readonly resources?: Readonly<Record<string, ResourceKind>>
+}
+
+export interface Role<Agent, Settings = unknown, Schema = JsonSchema> {
+  readonly settings: Schema
+  /**
+   * Tables come and go outside the configuration, as in a database. A source's missing table is waited for
+   * and a target's is handed to `prepare`; a source column with no place in a target table is an error.
+   */
+  readonly evolves?: boolean
+  /** Pure. The resources that these settings spell out. */
+  declares?(settings: Settings): DeclaredResource[]
+  /** Called at any time, also with no hub running. Binds no port and creates nothing. */
+  discover(settings: Settings, resources: readonly Resource[]): Promise<Table[]>
+  /** Called again, with backoff, for as long as it throws. */
+  open(settings: Settings, host: Host): Promise<Agent>
+}
+
+export interface SourceRole<Settings = unknown, Schema = JsonSchema> extends Role<Source<Settings>, Settings, Schema> {
+  /** A place inside the settings where the hub's `tokens` list may also stand. */
+  readonly tokensAt?: readonly string[]
+}
+
+export interface TargetRole<Settings = unknown, Schema = JsonSchema> extends Role<Target, Settings, Schema> {
+  /** A lane's writes must go one at a time. Needed by a target that keeps receipts. */
+  readonly serial?: boolean
+  /** It honours `Write.version`. */
+  readonly versions?: boolean
+  /** Pure. The statement that would add these columns, for error messages. */
+  addColumns?(table: Table, columns: readonly Column[]): string
+}
+
+export interface PluginDefinition<S extends JsonSchema, T extends JsonSchema>
+  extends Omit<Plugin, 'apiVersion' | 'source' | 'target'> {
+  readonly apiVersion: typeof API_VERSION
+  readonly source?: SourceRole<NoInfer<SettingsOf<S>>, S>
+  readonly target?: TargetRole<NoInfer<SettingsOf<T>>, T>
+}
+
+/** Types each role's settings from its schema. It does nothing at run time. */
+export function definePlugin<const S extends JsonSchema, const T extends JsonSchema>(
+  plugin: PluginDefinition<S, T>,
+): Plugin {
+  return plugin as unknown as Plugin
+}

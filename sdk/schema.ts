@@ -1,0 +1,28 @@
+import type { FromSchema, JSONSchema } from 'json-schema-to-ts'
+
+/**
+ * A JSON Schema (draft 7) that validates, types and documents settings. Two standard keywords carry
+ * extra meaning: `writeOnly: true` marks a secret, and `format: 'path'` a path that the hub makes absolute.
+ */
+export type JsonSchema = Exclude<JSONSchema, boolean> & SchemaSpellings
+
+/** Keywords for an object's other spellings, which are rewritten before it is validated. */
+export interface SchemaSpellings {
+  /** Another name for a property, or for an enumerated value, and the one that it stands for. */
+  readonly 'x-aliases'?: Readonly<Record<string, string>>
+  /** The property that a bare value stands for. */
+  readonly 'x-shorthand'?: string
+  /** Properties or enumerated values that people may try, each with the reason that it is refused. */
+  readonly 'x-refused'?: Readonly<Record<string, string>>
+}
+
+/** The type of the settings that a schema admits, with defaults filled in. */
+export type SettingsOf<Schema extends JsonSchema> = FromSchema<Schema>
+
+export type Path = readonly (string | number)[]
+
+/** Something wrong in a document. The message says what and how to mend it, and quotes no secret. */
+export interface Fault {
+  readonly path: Path
+  readonly message: string
+}

@@ -1,0 +1,2 @@
+export type { LogLine, MemoryHostOptions } from './host.js'
+export { MemoryHost } from './host.js'

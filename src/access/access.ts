@@ -1,0 +1,104 @@
+import { hash, randomBytes } from 'node:crypto'
+import type { Verdict } from '../../sdk/index.js'
+import type { Store } from '../state/store.js'
+import {
+  callerOf,
+  INBOUND_SCOPE,
+  mayWrite,
+  type Principal,
+  reaches,
+  type Token,
+  type TokenRequest,
+  tokenState,
+  type User,
+} from './model.js'
+
+export const FIRST_USER = 'admin'
+const DAY_MS = 86_400_000
+
+const hashOf = (secret: string): string => hash('sha256', secret, 'base64url')
+
+/** A new token and its secret, which exists nowhere else. */
+export function mintToken(request: TokenRequest, owner: string): { token: Token; secret: string } {
+  const secret = `courier_${randomBytes(32).toString('base64url')}`
+  const { name, expiresInDays, permissionScopes, scopes, collections } = request
+  const token = {
+    id: `tok_${randomBytes(8).toString('hex')}`,
+    name,
+    owner,
+    permissionScopes,
+    scopes,
+    collections,
+    expiresInDays,
+    createdAt: new Date().toISOString(),
+    expiresAt: expiresInDays ? new Date(Date.now() + expiresInDays * DAY_MS).toISOString() : undefined,
+    hash: hashOf(secret),
+  }
+  return { token, secret }
+}
+
+/** Users and tokens. All are in memory, so a verdict costs one hash and a change takes effect at once. */
+export class Access {
+  readonly users = new Map<string, User>()
+  readonly tokens = new Map<string, Token>()
+  readonly #byHash = new Map<string, Token>()
+
+  private constructor(private readonly store: Store) {}
+
+  static async load(store: Store): Promise<Access> {
+    const access = new Access(store)
+    for await (const [, user] of store.list<User>('user/')) access.users.set(user.name, user)
+    for await (const [, token] of store.list<Token>('token/')) access.#remember(token)
+    if (access.users.size === 0) {
+      await access.save({ users: [{ name: FIRST_USER, role: 'SUPER_ADMIN', createdAt: new Date().toISOString() }] })
+    }
+    return access
+  }
+
+  /** The super admin who owns the tokens that the hub makes by itself. */
+  get steward(): string {
+    const supers = [...this.users.values()].filter(({ role }) => role === 'SUPER_ADMIN')
+    return (supers.find(({ name }) => name === FIRST_USER) ?? supers[0])?.name ?? FIRST_USER
+  }
+
+  /** One atomic, durable change. */
+  async save(change: { users?: User[]; tokens?: Token[]; removedUsers?: string[] }): Promise<void> {
+    const { users = [], tokens = [], removedUsers = [] } = change
+    await this.store.write([
+      ...users.map((user) => [`user/${user.name}`, user] as const),
+      ...tokens.map((token) => [`token/${token.id}`, token] as const),
+      ...removedUsers.map((name) => [`user/${name}`, null] as const),
+    ])
+    for (const user of users) this.users.set(user.name, user)
+    for (const token of tokens) this.#remember(token)
+    for (const name of removedUsers) this.users.delete(name)
+  }
+
+  #remember(token: Token): void {
+    this.tokens.set(token.id, token)
+    this.#byHash.set(token.hash, token)
+  }
+
+  /** The principal, or why the token counts for nothing. */
+  authenticate(secret: string): Principal | string {
+    const token = this.#byHash.get(hashOf(secret))
+    const user = token && this.users.get(token.owner)
+    if (!token) return 'The token is unknown.'
+    const state = tokenState(token)
+    if (state !== 'active') return `The token is ${state}.`
+    return user ? { user, token } : "The token's owner is gone."
+  }
+
+  authorizeAgent(secret: string, pipeline: string, agent: string): Verdict {
+    const principal = this.authenticate(secret)
+    if (typeof principal === 'string') return { allowed: false, status: 401, reason: principal }
+    const { user, token } = principal
+    const reason = !token.permissionScopes.includes(INBOUND_SCOPE)
+      ? `The token lacks the scope ${INBOUND_SCOPE}.`
+      : !reaches(token, pipeline, agent)
+        ? 'The token is not valid for this pipeline and agent.'
+        : user.role === 'MONITOR' && "The token's owner is a MONITOR."
+    if (reason) return { allowed: false, status: 403, reason }
+    return { allowed: true, ...callerOf(token), mayWrite: mayWrite(user.role) }
+  }
+}

@@ -1,0 +1,107 @@
+import { Refusal } from '../refusal.js'
+import { type Access, mintToken } from './access.js'
+import {
+  type Principal,
+  type Token,
+  type TokenInfo,
+  type TokenRequest,
+  type TokenState,
+  tokenState,
+  type User,
+  type UserRole,
+} from './model.js'
+import { writeTokenFile } from './token-files.js'
+
+/** What an admin may do to tokens and users. A manager may not touch a super admin, nor make one. */
+export class Management {
+  constructor(
+    private readonly access: Access,
+    private readonly actor: Principal,
+  ) {}
+
+  listTokens(): (TokenInfo & { state: TokenState })[] {
+    return [...this.access.tokens.values()]
+      .sort((a, b) => a.createdAt.localeCompare(b.createdAt))
+      .map(({ hash: _hash, ...token }) => ({ ...token, state: tokenState(token) }))
+  }
+
+  async createToken(request: TokenRequest, owner = this.actor.user.name): Promise<{ id: string; token: string }> {
+    this.#mayTouch(this.#user(owner).role)
+    const { token, secret } = mintToken(request, owner)
+    await this.access.save({ tokens: [token] })
+    return { id: token.id, token: secret }
+  }
+
+  async revokeToken(id: string): Promise<void> {
+    const token = this.#token(id)
+    await this.access.save({ tokens: [{ ...token, revokedAt: token.revokedAt ?? new Date().toISOString() }] })
+  }
+
+  /** The new token counts as the old one on allowlists and blocklists. The old one works for the overlap. */
+  async rotateToken(
+    id: string,
+    overlapHours: number,
+  ): Promise<{ id: string; token: string; outputFile?: string | undefined }> {
+    const old = this.#token(id)
+    if (old.rotatedTo) throw new Refusal('CONFLICT', `${id} was rotated already. Its successor is ${old.rotatedTo}.`)
+    const { outputFile } = old
+    const { token, secret } = mintToken(old, this.access.users.has(old.owner) ? old.owner : this.actor.user.name)
+    const overlapEnd = new Date(Date.now() + overlapHours * 3_600_000).toISOString()
+    const expiresAt = old.expiresAt && old.expiresAt < overlapEnd ? old.expiresAt : overlapEnd
+    const successor = { ...token, outputFile, formerIds: [...(old.formerIds ?? []), old.id] }
+    await this.access.save({ tokens: [successor, { ...old, expiresAt, rotatedTo: token.id }] })
+    if (outputFile) await writeTokenFile(outputFile, secret, token.id)
+    return { id: token.id, token: secret, outputFile }
+  }
+
+  listUsers(): User[] {
+    return [...this.access.users.values()].map(({ name, role, createdAt }) => ({ name, role, createdAt }))
+  }
+
+  async addUser(name: string, role: UserRole): Promise<void> {
+    this.#mayTouch(role)
+    if (this.access.users.has(name)) throw new Refusal('CONFLICT', `The user "${name}" exists.`)
+    await this.access.save({ users: [{ name, role, createdAt: new Date().toISOString() }] })
+  }
+
+  async setRole(name: string, role: UserRole): Promise<void> {
+    const user = this.#user(name)
+    this.#mayTouch(role)
+    if (role !== 'SUPER_ADMIN') this.#mayDemote(user)
+    await this.access.save({ users: [{ ...user, role }] })
+  }
+
+  /** Their tokens are revoked, or a later user of the same name would bring them back. */
+  async removeUser(name: string): Promise<void> {
+    this.#mayDemote(this.#user(name))
+    const revokedAt = new Date().toISOString()
+    const owned = [...this.access.tokens.values()].filter((token) => token.owner === name && !token.revokedAt)
+    await this.access.save({ removedUsers: [name], tokens: owned.map((token) => ({ ...token, revokedAt })) })
+  }
+
+  #mayDemote({ role }: User): void {
+    this.#mayTouch(role)
+    if (role === 'SUPER_ADMIN' && this.listUsers().filter((user) => user.role === role).length === 1) {
+      throw new Refusal('CONFLICT', 'That is the last SUPER_ADMIN. Add another first.')
+    }
+  }
+
+  #mayTouch(role: UserRole | undefined): void {
+    if (role === 'SUPER_ADMIN' && this.actor.user.role !== role) {
+      throw new Refusal('FORBIDDEN', 'Only a SUPER_ADMIN may act on a SUPER_ADMIN or their tokens.')
+    }
+  }
+
+  #user(name: string): User {
+    const user = this.access.users.get(name)
+    if (!user) throw new Refusal('NOT_FOUND', `There is no user "${name}".`)
+    return user
+  }
+
+  #token(id: string): Token {
+    const token = this.access.tokens.get(id)
+    if (!token) throw new Refusal('NOT_FOUND', `There is no token ${id}. "courier token list" shows their ids.`)
+    this.#mayTouch(this.access.users.get(token.owner)?.role)
+    return token
+  }
+}

@@ -1,0 +1,84 @@
+import type { Caller } from '../../sdk/index.js'
+
+export const ROLES = ['SUPER_ADMIN', 'MANAGER', 'VIEWER', 'MONITOR'] as const
+export type UserRole = (typeof ROLES)[number]
+
+export const INBOUND_SCOPE = 'gluesync.https_agent'
+export const PERMISSION_SCOPES = [INBOUND_SCOPE, 'gluesync.api', 'gluesync.api_read'] as const
+export type PermissionScope = (typeof PERMISSION_SCOPES)[number]
+
+/** What an admin route asks of its caller. */
+export type AccessLevel = 'monitor' | 'read' | 'write'
+
+export interface User {
+  readonly name: string
+  readonly role: UserRole
+  readonly createdAt: string
+}
+
+export interface TokenRequest {
+  readonly name: string
+  readonly expiresInDays?: number | undefined
+  readonly permissionScopes: readonly PermissionScope[]
+  /** Empty: every pipeline. */
+  readonly scopes: readonly { readonly pipelineId: string; readonly agentId?: string | undefined }[]
+  /** The collections whose allowlists it joins. */
+  readonly collections: readonly string[]
+}
+
+/** A Personal API Token, as it is listed. */
+export interface TokenInfo extends TokenRequest {
+  readonly id: string
+  readonly owner: string
+  readonly createdAt: string
+  readonly expiresAt?: string | undefined
+  readonly revokedAt?: string | undefined
+  /** Set for a token that the configuration declares. */
+  readonly outputFile?: string | undefined
+  /** The token that took its place. */
+  readonly rotatedTo?: string | undefined
+  /** The tokens whose place it took. */
+  readonly formerIds?: readonly string[] | undefined
+}
+
+export interface Token extends TokenInfo {
+  /** SHA-256 is enough: a token is 256 random bits, not something that a person chose. */
+  readonly hash: string
+}
+
+/** Who is calling the admin API. */
+export interface Principal {
+  readonly user: User
+  readonly token: Token
+}
+
+export type TokenState = 'active' | 'expired' | 'revoked'
+
+export function tokenState({ revokedAt, expiresAt }: TokenInfo): TokenState {
+  if (revokedAt) return 'revoked'
+  return expiresAt && Date.parse(expiresAt) <= Date.now() ? 'expired' : 'active'
+}
+
+export function reaches({ scopes }: TokenRequest, pipeline: string, agent?: string): boolean {
+  return (
+    scopes.length === 0 ||
+    scopes.some(({ pipelineId, agentId }) => pipelineId === pipeline && (agentId === undefined || agentId === agent))
+  )
+}
+
+export function callerOf({ id, formerIds, collections }: TokenInfo): Caller {
+  return { tokenIds: formerIds ? [...formerIds, id] : [id], collections }
+}
+
+export function mayWrite(role: UserRole): boolean {
+  return role === 'SUPER_ADMIN' || role === 'MANAGER'
+}
+
+/** Why the principal may not use a route of this level, if it may not. */
+export function adminObjection({ user, token }: Principal, level: AccessLevel): string | undefined {
+  const scopes: PermissionScope[] = level === 'write' ? ['gluesync.api'] : ['gluesync.api', 'gluesync.api_read']
+  if (!scopes.some((scope) => token.permissionScopes.includes(scope)))
+    return `The token lacks the scope ${scopes.join(' or ')}.`
+  const permitted = level === 'monitor' || (level === 'read' ? user.role !== 'MONITOR' : mayWrite(user.role))
+  return permitted ? undefined : `A ${user.role} may not do this.`
+}

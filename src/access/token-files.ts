@@ -1,0 +1,107 @@
+import { existsSync } from 'node:fs'
+import { readFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import { isDeepStrictEqual } from 'node:util'
+import type { Logger } from '../../sdk/index.js'
+import type { DeclaredToken } from '../config/schema.js'
+import type { PipelineSpec } from '../config/setup.js'
+import { writePrivateFile } from '../state/files.js'
+import { type Access, mintToken } from './access.js'
+import { INBOUND_SCOPE, type Token, type TokenRequest, tokenState } from './model.js'
+
+export function declaredRequest(pipeline: PipelineSpec, declared: DeclaredToken): TokenRequest {
+  const { name, expiresInDays, collections } = declared
+  const scopes = [{ pipelineId: pipeline.name, agentId: pipeline.source.name }]
+  return { name, expiresInDays, collections, scopes, permissionScopes: [INBOUND_SCOPE] }
+}
+
+/** The stored token that a declaration stands for, whatever its state. */
+export function findDeclared(access: Access, pipeline: string, name: string): Token | undefined {
+  return [...access.tokens.values()].find(
+    (token) => token.outputFile && !token.rotatedTo && token.name === name && token.scopes[0]?.pipelineId === pipeline,
+  )
+}
+
+export function writeTokenFile(path: string, secret: string, tokenId: string): Promise<void> {
+  return writePrivateFile(path, `${JSON.stringify({ token: secret, tokenId }, null, 2)}\n`)
+}
+
+/**
+ * Makes each declared token once. The file comes first: a crash in between then makes the token again, where
+ * the other order would leave one that nobody has.
+ */
+export async function createDeclaredTokens(access: Access, pipelines: readonly PipelineSpec[]): Promise<void> {
+  for (const pipeline of pipelines) {
+    for (const declared of pipeline.source.tokens) {
+      if (findDeclared(access, pipeline.name, declared.name)) continue
+      const { token, secret } = mintToken(declaredRequest(pipeline, declared), access.steward)
+      await writeTokenFile(declared.outputFile, secret, token.id)
+      await access.save({ tokens: [{ ...token, outputFile: declared.outputFile }] })
+    }
+  }
+}
+
+/** Brings declared tokens in line with the configuration, and revokes those that have left it. */
+export async function updateDeclaredTokens(
+  access: Access,
+  pipelines: readonly PipelineSpec[],
+  log: Logger,
+): Promise<void> {
+  const changed: Token[] = []
+  for (const token of access.tokens.values()) {
+    if (!token.outputFile) continue
+    const pipeline = pipelines.find(({ name }) => name === token.scopes[0]?.pipelineId)
+    const declared = pipeline?.source.tokens.find(({ name }) => name === token.name)
+    if (!pipeline || !declared) {
+      changed.push({ ...token, outputFile: undefined, revokedAt: token.revokedAt ?? new Date().toISOString() })
+      continue
+    }
+    const { outputFile, expiresInDays } = declared
+    const expiresAt =
+      expiresInDays === token.expiresInDays || token.rotatedTo
+        ? token.expiresAt
+        : expiresInDays === undefined
+          ? undefined
+          : new Date(Date.parse(token.createdAt) + expiresInDays * 86_400_000).toISOString()
+    const updated = { ...token, ...declaredRequest(pipeline, declared), outputFile, expiresAt }
+    if (JSON.stringify(updated) !== JSON.stringify(token)) changed.push(updated)
+    const state = existsSync(outputFile) ? tokenState(updated) : `not in ${outputFile}`
+    if (state !== 'active' && !token.rotatedTo) {
+      log.warn(`The token "${token.name}" is ${state}. For a new one: courier token rotate ${token.id}`)
+    }
+  }
+  if (changed.length > 0) await access.save({ tokens: changed })
+}
+
+/** What the CLI needs to reach a hub. */
+export interface AdminFile {
+  readonly url: string
+  readonly token: string
+  /** The certificate that the admin port presents, where it has TLS. */
+  readonly certificate?: string | undefined
+}
+
+export const adminFilePath = (dataDir: string): string => join(dataDir, 'admin.json')
+
+export async function readAdminFile(dataDir: string): Promise<AdminFile | undefined> {
+  const path = adminFilePath(dataDir)
+  return existsSync(path) ? JSON.parse(await readFile(path, 'utf8')) : undefined
+}
+
+/** Whoever can read the data folder owns the hub, so a token there that no longer works is replaced. */
+export async function writeAdminFile(
+  access: Access,
+  dataDir: string,
+  address: Omit<AdminFile, 'token'>,
+): Promise<void> {
+  const existing = await readAdminFile(dataDir).catch(() => undefined)
+  let secret = String(existing?.token)
+  if (typeof access.authenticate(secret) === 'string') {
+    const request = { name: 'admin.json', permissionScopes: ['gluesync.api'], scopes: [], collections: [] } as const
+    const minted = mintToken(request, access.steward)
+    await access.save({ tokens: [minted.token] })
+    secret = minted.secret
+  }
+  const text = JSON.stringify({ url: address.url, token: secret, certificate: address.certificate }, null, 2)
+  if (!isDeepStrictEqual(JSON.parse(text), existing)) await writePrivateFile(adminFilePath(dataDir), `${text}\n`)
+}

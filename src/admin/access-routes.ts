@@ -1,0 +1,120 @@
+import { Management } from '../access/management.js'
+import { INBOUND_SCOPE, PERMISSION_SCOPES, ROLES } from '../access/model.js'
+import { Refusal } from '../refusal.js'
+import { type Call, type Route, route } from './route.js'
+
+function management({ runtime, principal }: Call): Management {
+  return new Management(runtime.services.access, principal)
+}
+
+const role = { enum: ROLES } as const
+
+export const accessRoutes: Route[] = [
+  {
+    method: 'GET',
+    path: '/api-tokens',
+    access: 'read',
+    summary: 'All tokens, without their secrets.',
+    handle: (call) => management(call).listTokens(),
+  },
+  route({
+    method: 'POST',
+    path: '/api-tokens',
+    access: 'write',
+    status: 201,
+    summary: 'Make a token. Its secret is in this answer and nowhere else.',
+    body: {
+      type: 'object',
+      required: ['name'],
+      additionalProperties: false,
+      properties: {
+        name: { type: 'string', minLength: 1, maxLength: 200 },
+        owner: { type: 'string', description: 'Default: the caller.' },
+        expiresInDays: { type: 'number', exclusiveMinimum: 0, maximum: 36500 },
+        permissionScopes: { type: 'array', minItems: 1, items: { enum: PERMISSION_SCOPES }, default: [INBOUND_SCOPE] },
+        scopes: {
+          type: 'array',
+          default: [],
+          items: {
+            type: 'object',
+            required: ['pipelineId'],
+            additionalProperties: false,
+            properties: { pipelineId: { type: 'string' }, agentId: { type: 'string' } },
+          },
+        },
+        collections: { type: 'array', items: { type: 'string' }, default: [] },
+      },
+    },
+    handle: (call) =>
+      call.change((runtime) => {
+        for (const { pipelineId, agentId } of call.body.scopes) {
+          const { source, targets } = runtime.pipeline(pipelineId).spec
+          if (agentId === undefined || [source, ...targets].some(({ name }) => name === agentId)) continue
+          throw new Refusal('NOT_FOUND', `"${pipelineId}" has no agent "${agentId}".`)
+        }
+        return management(call).createToken(call.body, call.body.owner)
+      }),
+  }),
+  {
+    method: 'POST',
+    path: '/api-tokens/:id/revoke',
+    access: 'write',
+    summary: 'Refuse a token from now on.',
+    handle: (call) => call.change(() => management(call).revokeToken(call.param('id'))),
+  },
+  route({
+    method: 'POST',
+    path: '/api-tokens/:id/rotate',
+    access: 'write',
+    status: 201,
+    summary: 'Make a token like this one, and let this one expire after an overlap.',
+    body: {
+      type: 'object',
+      additionalProperties: false,
+      properties: { overlapHours: { type: 'number', minimum: 0, maximum: 8760, default: 24 } },
+    },
+    handle: (call) => call.change(() => management(call).rotateToken(call.param('id'), call.body.overlapHours)),
+  }),
+  {
+    method: 'GET',
+    path: '/users',
+    access: 'read',
+    summary: 'All users.',
+    handle: (call) => management(call).listUsers(),
+  },
+  route({
+    method: 'POST',
+    path: '/users',
+    access: 'write',
+    summary: 'Add a user.',
+    body: {
+      type: 'object',
+      required: ['name', 'role'],
+      additionalProperties: false,
+      properties: {
+        name: {
+          type: 'string',
+          pattern: '^\\w[\\w.@+-]{0,99}$',
+          description: 'Up to 100 letters, digits and "_.@+-".',
+        },
+        role,
+      },
+    },
+    handle: (call) => call.change(() => management(call).addUser(call.body.name, call.body.role)),
+  }),
+  route({
+    method: 'PUT',
+    path: '/users/:name',
+    access: 'write',
+    summary: "Change a user's role.",
+    body: { type: 'object', required: ['role'], additionalProperties: false, properties: { role } },
+    handle: (call) => call.change(() => management(call).setRole(call.param('name'), call.body.role)),
+  }),
+  {
+    method: 'DELETE',
+    path: '/users/:name',
+    access: 'write',
+    summary: 'Remove a user, and revoke their tokens.',
+    handle: (call) => call.change(() => management(call).removeUser(call.param('name'))),
+  },
+]

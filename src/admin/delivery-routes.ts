@@ -1,0 +1,129 @@
+import type { Change, Value } from '../../sdk/index.js'
+import { MASK, redactor, valueText } from '../../sdk/kit/index.js'
+import { mapValues, type ParkedState } from '../delivery/parking.js'
+import { maskMatcher } from '../masking.js'
+import type { TargetLanes } from '../pipeline/target-lanes.js'
+import { type Call, type Route, route } from './route.js'
+
+export interface ParkedRow extends Pick<Change, 'op' | 'before' | 'after'> {
+  readonly id: number
+  readonly lane: string
+  readonly entity: string
+  readonly state: ParkedState
+  readonly reason: string | undefined
+  readonly parkedAt: string
+}
+
+const TARGET = '/pipelines/:pipeline/agents/:agent'
+const PAGE = 100
+const ids = { type: 'array', minItems: 1, items: { type: 'integer' }, description: 'Ids of parked rows.' } as const
+
+function onTarget<T>({ change, param }: Call, task: (target: TargetLanes) => Promise<T>): Promise<T> {
+  return change((runtime) => task(runtime.target(param('pipeline'), param('agent'))))
+}
+
+const pauseRoutes = (['pause', 'resume'] as const).flatMap((verb): Route[] => {
+  const does = verb === 'pause' ? 'Stop delivery, across restarts,' : 'Start delivery again'
+  return [
+    {
+      method: 'POST',
+      path: `/pipelines/:pipeline/${verb}`,
+      access: 'write',
+      summary: `${does} to all of a pipeline's targets.`,
+      handle: ({ change, param }) => change((runtime) => runtime.setPaused(verb === 'pause', param('pipeline'))),
+    },
+    {
+      method: 'POST',
+      path: `${TARGET}/${verb}`,
+      access: 'write',
+      summary: `${does} to one target.`,
+      handle: (call) => onTarget(call, (target) => target.setPaused(verb === 'pause')),
+    },
+  ]
+})
+
+async function listParked({ runtime, param, query }: Call): Promise<{ total: number; items: ParkedRow[] }> {
+  const { lanes, spec } = runtime.target(param('pipeline'), param('agent'))
+  const isMasked = maskMatcher(runtime.services.maskedColumns)
+  const all = lanes.flatMap(({ options }) => options.parking.entries().map((entry) => ({ entry, options })))
+  const offset = Math.max(0, Number(query('offset')) || 0)
+  const items: ParkedRow[] = []
+  for (const { entry, options } of all.slice(offset, offset + PAGE)) {
+    const change = await options.parking.change(entry.number)
+    if (!change) continue
+    const entity = spec.entities.find(({ id }) => id === entry.entity)
+    const hidden: string[] = []
+    const { op, before, after } = mapValues(change, (value: Value, column) => {
+      // A pattern may name the column as the source or the target calls it.
+      const renamed = Object.entries(entity?.columns ?? {}).filter(([, rule]) => rule?.from === column)
+      const targetNames = [column, ...renamed.map(([name]) => name)]
+      const masked = isMasked(change.table, column) || targetNames.some((name) => isMasked(entity?.target ?? '', name))
+      if (value === null) return null
+      if (masked) hidden.push(valueText(value))
+      if (masked) return MASK
+      return typeof value === 'boolean' || Number.isFinite(value) ? value : valueText(value)
+    })
+    // The target's answer may quote the values that are masked.
+    const reason = entry.reason && redactor(hidden)(entry.reason)
+    items.push({
+      id: entry.number,
+      lane: options.name,
+      entity: entry.entity,
+      state: entry.state,
+      reason,
+      parkedAt: entry.parkedAt,
+      op,
+      before,
+      after,
+    })
+  }
+  return { total: all.length, items }
+}
+
+export const deliveryRoutes: Route[] = [
+  ...pauseRoutes,
+  route({
+    method: 'POST',
+    path: `${TARGET}/resync`,
+    access: 'write',
+    summary: 'Copy all entities, or those of one table, again from a new snapshot.',
+    body: { type: 'object', additionalProperties: false, properties: { table: { type: 'string' } } },
+    handle: async (call) => ({ entities: await onTarget(call, (target) => target.resync(call.body.table)) }),
+  }),
+  {
+    method: 'GET',
+    path: `${TARGET}/parked`,
+    access: 'read',
+    summary: `Parked and held rows in the order of their replay, ${PAGE} from \`?offset=\`.`,
+    handle: listParked,
+  },
+  {
+    method: 'POST',
+    path: `${TARGET}/parked`,
+    access: 'write',
+    summary: 'Park the row that blocks each lane now.',
+    handle: async (call) => ({ rows: await onTarget(call, (target) => target.parkBlocking()) }),
+  },
+  route({
+    method: 'POST',
+    path: `${TARGET}/parked/replay`,
+    access: 'write',
+    summary: 'Send all parked rows again, or those named, with the rows held behind them.',
+    body: {
+      type: 'object',
+      additionalProperties: false,
+      properties: { ids, latest: { type: 'boolean', default: false } },
+    },
+    handle: async (call) => ({
+      rows: await onTarget(call, (target) => target.replay(call.body.ids, call.body.latest)),
+    }),
+  }),
+  route({
+    method: 'POST',
+    path: `${TARGET}/parked/discard`,
+    access: 'write',
+    summary: 'Drop the named rows for good. The rows held behind them are sent.',
+    body: { type: 'object', required: ['ids'], additionalProperties: false, properties: { ids } },
+    handle: async (call) => ({ rows: await onTarget(call, (target) => target.discard(call.body.ids)) }),
+  }),
+]

@@ -1,0 +1,48 @@
+import { createServer, type Server } from 'node:http'
+import { createServer as createTlsServer, type Server as TlsServer } from 'node:https'
+import type { AddressInfo } from 'node:net'
+import { getRequestListener } from '@hono/node-server'
+import { closeServer, listen, loadIdentity } from '../../sdk/kit/index.js'
+import type { HubConfig } from '../config/schema.js'
+import { createApp } from './app.js'
+import type { Control } from './route.js'
+
+export interface AdminServer {
+  readonly url: string
+  readonly port: number
+  /** The certificate chain that it presents, where it has TLS. */
+  readonly certificate: string | undefined
+  /** Reads the keystore again, and answers a function that puts it to use. */
+  readKeystore(): Promise<() => void>
+  close(): Promise<void>
+}
+
+const CLOSE_MS = 1000
+
+export async function startAdminServer(
+  { host, port, tls }: HubConfig['admin'],
+  control: Control,
+): Promise<AdminServer> {
+  const read = async (): Promise<{ key: string; cert: string } | undefined> =>
+    tls && loadIdentity({ path: tls.keystorePath, password: tls.keystorePassword, alias: tls.keyAlias })
+  let identity = await read()
+  // By default the adapter replaces the global Request and Response, which are the embedding program's too.
+  const listener = getRequestListener(createApp(control).fetch, { overrideGlobalObjects: false })
+  const server: Server = identity ? createTlsServer(identity, listener) : createServer(listener)
+  const url = await listen(server, { host, port }, 'admin.port')
+  return {
+    url,
+    port: (server.address() as AddressInfo).port,
+    get certificate() {
+      return identity?.cert
+    },
+    async readKeystore() {
+      const renewed = await read()
+      return () => {
+        identity = renewed
+        if (renewed) (server as TlsServer).setSecureContext(renewed)
+      }
+    },
+    close: () => closeServer(server, AbortSignal.timeout(CLOSE_MS)),
+  }
+}

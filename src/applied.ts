@@ -1,0 +1,68 @@
+import { hash } from 'node:crypto'
+import type { Plugin, TableId } from '../sdk/index.js'
+import { loadPlugin } from './config/plugins.js'
+import { type AgentSpec, type PipelineSpec, pipelineKey, type SourceSpec, type TargetSpec } from './config/setup.js'
+import type { DataDir } from './state/data-dir.js'
+
+type Plain<Spec> = Omit<Spec, 'plugin' | 'role'>
+
+/**
+ * A pipeline as it was last applied. The next start needs it to see what the file has dropped since, and to
+ * reach what the dropped agents installed.
+ */
+export interface AppliedPipeline {
+  readonly key: string
+  readonly name: string
+  readonly source: Plain<SourceSpec>
+  readonly targets: readonly Plain<TargetSpec>[]
+  /** The tables of a source whose tables come from the configuration. */
+  readonly tables: readonly TableId[]
+}
+
+export function toApplied(spec: PipelineSpec, tables: readonly TableId[]): AppliedPipeline {
+  const plain = <Spec extends AgentSpec>({ plugin: _plugin, role: _role, ...rest }: Spec): Plain<Spec> => rest
+  return {
+    key: pipelineKey(spec),
+    name: spec.name,
+    source: plain(spec.source),
+    targets: spec.targets.map(plain),
+    tables,
+  }
+}
+
+/** Equal for two pipelines that would run alike, wherever they stand in the file. */
+export function fingerprint({ source, targets }: AppliedPipeline): string {
+  const resources = (agent: Plain<AgentSpec>): unknown =>
+    agent.resources.map(({ kind, id, value }) => [kind, id, value])
+  const parts = [
+    [source.settings, resources(source)],
+    ...targets.map((target) => [
+      [target.name, target.specifier, target.settings, target.delivery, resources(target)],
+      target.entities.map(({ path: _path, ...entity }) => entity),
+    ]),
+  ]
+  return hash('sha256', JSON.stringify(parts))
+}
+
+/** An agent's spec with its plugin loaded again. */
+export async function revive<Side extends 'source' | 'target', Spec extends Plain<AgentSpec>>(
+  side: Side,
+  agent: Spec,
+  plugins: readonly Plugin[],
+  baseDir: string,
+): Promise<Spec & { plugin: Plugin; role: NonNullable<Plugin[Side]> }> {
+  const plugin = await loadPlugin(agent.specifier, plugins, baseDir)
+  const role = plugin[side]
+  if (!role) throw new Error(`Plugin "${agent.specifier}" can't be a ${side}.`)
+  return { ...agent, plugin, role }
+}
+
+/** Sealed whole, since settings and resources hold secrets. */
+export async function readApplied({ store, sealer }: DataDir): Promise<AppliedPipeline[]> {
+  const sealed = await store.get<string>('applied')
+  return sealed === undefined ? [] : sealer.unseal(sealed)
+}
+
+export function writeApplied({ store, sealer }: DataDir, pipelines: readonly AppliedPipeline[]): Promise<void> {
+  return store.write([['applied', sealer.seal(pipelines)]])
+}

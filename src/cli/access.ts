@@ -1,0 +1,123 @@
+import { type Command, Option } from 'commander'
+import { PERMISSION_SCOPES, ROLES, type TokenInfo, type TokenState, type User } from '../index.js'
+import { callAdmin } from './admin.js'
+import { collect, command, parseNumber } from './command.js'
+import { print, table } from './output.js'
+
+interface Minted {
+  readonly id: string
+  readonly token: string
+  readonly outputFile?: string
+}
+
+interface CreateOptions {
+  readonly scope?: string[]
+  readonly pipeline?: string[]
+  readonly collection?: string[]
+  readonly expiresInDays?: number
+  readonly owner?: string
+  readonly json?: boolean
+}
+
+export function addAccessCommands(program: Command): void {
+  addTokens(command(program, 'token', 'manage Personal API Tokens', 'courier token create devices --pipeline intake'))
+  addUsers(command(program, 'user', 'manage the users who own tokens', 'courier user add ada --role MANAGER'))
+}
+
+/** The secret alone goes to standard output, so that a script can take it. */
+function showMinted(minted: Minted, json: boolean | undefined): void {
+  if (json) console.log(JSON.stringify(minted, null, 2))
+  else if (minted.outputFile) console.log(`Wrote ${minted.id} to ${minted.outputFile}.`)
+  else {
+    console.error(`Made ${minted.id}. It is shown only this once:`)
+    console.log(minted.token)
+  }
+}
+
+function addTokens(token: Command): void {
+  command(token, 'create <name>', 'make a token', 'courier token create devices --pipeline intake --expires-in-days 90')
+    .option('--scope <scope>', `${PERMISSION_SCOPES.join(', ')}; may be repeated (default: the first)`, collect)
+    .option('--pipeline <name>', 'limit it to PIPELINE or PIPELINE/AGENT; may be repeated', collect)
+    .option('--collection <name>', "put it on this collection's allowlist; may be repeated", collect)
+    .option('--expires-in-days <days>', 'default: never', parseNumber)
+    .option('--owner <user>', 'default: admin')
+    .option('--json', 'print JSON')
+    .action(async (name: string, { scope, pipeline, collection, expiresInDays, owner, json }: CreateOptions, self) => {
+      const scopes = pipeline?.map((text) => text.split('/')).map(([pipelineId, agentId]) => ({ pipelineId, agentId }))
+      const request = { name, owner, expiresInDays, permissionScopes: scope, scopes, collections: collection }
+      showMinted(await callAdmin<Minted>(self, 'POST', '/api-tokens', request), json)
+    })
+
+  command(token, 'list', 'list tokens, without their secrets', 'courier token list')
+    .option('--json', 'print JSON')
+    .action(async ({ json }: { json?: boolean }, self) => {
+      const tokens = await callAdmin<(TokenInfo & { state: TokenState })[]>(self, 'GET', '/api-tokens')
+      const rows = tokens.map(({ id, name, owner, state, permissionScopes, scopes, expiresAt }) => {
+        const reach = scopes.map(({ pipelineId, agentId }) => (agentId ? `${pipelineId}/${agentId}` : pipelineId))
+        return [id, name, owner, state, permissionScopes.join(','), reach.join(',') || 'all', expiresAt ?? 'never']
+      })
+      print(tokens, json, () => table(['ID', 'NAME', 'OWNER', 'STATE', 'SCOPES', 'PIPELINES', 'EXPIRES'], rows))
+    })
+
+  command(token, 'revoke <id>', 'refuse a token from now on', 'courier token revoke tok_0123456789abcdef').action(
+    async (id: string, _options, self) => {
+      await callAdmin(self, 'POST', `/api-tokens/${encodeURIComponent(id)}/revoke`)
+      console.log(`Revoked ${id}.`)
+    },
+  )
+
+  command(
+    token,
+    'rotate <id>',
+    'replace a token, keeping the old one for an overlap',
+    'courier token rotate tok_0123456789abcdef',
+  )
+    .option('--overlap-hours <hours>', 'how long the old one still works', parseNumber, 24)
+    .option('--json', 'print JSON')
+    .action(async (id: string, { overlapHours, json }: { overlapHours: number; json?: boolean }, self) => {
+      showMinted(
+        await callAdmin<Minted>(self, 'POST', `/api-tokens/${encodeURIComponent(id)}/rotate`, { overlapHours }),
+        json,
+      )
+    })
+}
+
+function addUsers(user: Command): void {
+  const path = (name: string): string => `/users/${encodeURIComponent(name)}`
+
+  command(user, 'add <name>', 'add a user', 'courier user add ada --role MANAGER')
+    .addOption(new Option('--role <role>', ROLES.join(', ')).default('VIEWER'))
+    .action(async (name: string, { role }: { role: string }, self) => {
+      await callAdmin(self, 'POST', '/users', { name, role })
+      console.log(`Added ${name} as ${role.toUpperCase()}.`)
+    })
+
+  command(user, 'list', 'list users', 'courier user list')
+    .option('--json', 'print JSON')
+    .action(async ({ json }: { json?: boolean }, self) => {
+      const users = await callAdmin<User[]>(self, 'GET', '/users')
+      print(users, json, () =>
+        table(
+          ['NAME', 'ROLE', 'ADDED'],
+          users.map(({ name, role, createdAt }) => [name, role, createdAt]),
+        ),
+      )
+    })
+
+  command(
+    user,
+    'set-role <name> <role>',
+    `change a user's role: ${ROLES.join(', ')}`,
+    'courier user set-role ada VIEWER',
+  ).action(async (name: string, role: string, _options, self) => {
+    await callAdmin(self, 'PUT', path(name), { role })
+    console.log(`${name} is now ${role.toUpperCase()}.`)
+  })
+
+  command(user, 'remove <name>', 'remove a user, and revoke their tokens', 'courier user remove ada').action(
+    async (name: string, _options, self) => {
+      await callAdmin(self, 'DELETE', path(name))
+      console.log(`Removed ${name}.`)
+    },
+  )
+}

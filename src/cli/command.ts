@@ -1,0 +1,28 @@
+import { type Command, InvalidArgumentError } from 'commander'
+
+/** A subcommand whose help ends with an example. */
+export function command(parent: Command, usage: string, description: string, example: string): Command {
+  return parent.command(usage).description(description).addHelpText('after', `\nExample:\n  ${example}`)
+}
+
+export function configFileOf(command: Command): string {
+  return command.optsWithGlobals<{ config: string }>().config
+}
+
+export function parseNumber(text: string): number {
+  if (text.trim() === '' || !Number.isFinite(Number(text))) throw new InvalidArgumentError('It is not a number.')
+  return Number(text)
+}
+
+export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value]
+
+/** The admin path of `PIPELINE` or `PIPELINE/TARGET`. */
+export function agentPath(name: string): string {
+  const [pipeline = '', agent] = name.split(/\/(.+)/).map(encodeURIComponent)
+  return agent === undefined ? `/pipelines/${pipeline}` : `/pipelines/${pipeline}/agents/${agent}`
+}
+
+export function parseTarget(name: string): string {
+  if (!/^[^/]+\/[^/]+$/.test(name)) throw new InvalidArgumentError('Write it as PIPELINE/TARGET.')
+  return name
+}

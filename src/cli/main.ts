@@ -1,0 +1,35 @@
+#!/usr/bin/env node
+import { Command, CommanderError } from 'commander'
+import manifest from '../../package.json' with { type: 'json' }
+import { errorMessage } from '../../sdk/kit/index.js'
+import { addAccessCommands } from './access.js'
+import { addDeliveryCommands } from './delivery.js'
+import { addInit } from './init.js'
+import { addInspectCommands } from './inspect.js'
+import { addRun } from './run.js'
+import { addStatus } from './status.js'
+
+/** What the user got wrong, as opposed to what went wrong. */
+const USAGE_CODES = ['CONFIG_INVALID', 'BAD_REQUEST']
+
+const program = new Command('courier')
+  .description('Connects databases and HTTP in both directions, and never loses an accepted row.')
+  .version(manifest.version)
+  .option('-c, --config <file>', 'the configuration file', 'courier.yaml')
+  .configureHelp({ showGlobalOptions: true })
+  .addHelpText('after', '\nExample:\n  courier init && courier run')
+  .exitOverride()
+for (const add of [addInit, addRun, addInspectCommands, addStatus, addDeliveryCommands, addAccessCommands]) add(program)
+
+// As in `courier status | head`.
+process.stdout.on('error', () => {})
+
+try {
+  await program.parseAsync()
+} catch (error) {
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2
+  else {
+    console.error(errorMessage(error))
+    process.exitCode = USAGE_CODES.includes(String((error as { code?: string }).code)) ? 2 : 1
+  }
+}

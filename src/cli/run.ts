@@ -1,0 +1,66 @@
+import { type Command, Option } from 'commander'
+import { errorMessage } from '../../sdk/kit/index.js'
+import { createHub, type Hub, LOG_LEVELS, type LogOptions } from '../index.js'
+import { callAdmin } from './admin.js'
+import { command, configFileOf } from './command.js'
+import { curlLine } from './curl.js'
+
+interface RunOptions {
+  readonly force?: boolean
+  readonly acceptLoss?: boolean
+  readonly logLevel: LogOptions['level']
+}
+
+const FORCE = 'go on although undelivered rows would be stranded, or delivered after newer ones'
+
+export function addRun(program: Command): void {
+  command(program, 'run', 'run the hub until it is interrupted', 'courier run --log-level debug')
+    .option('--force', FORCE)
+    .option('--accept-loss', 'go on past damaged or missing data, without the rows that it held')
+    .addOption(new Option('--log-level <level>', 'what to log').choices(LOG_LEVELS).default('info'))
+    .action((options: RunOptions, self) => run(configFileOf(self), options))
+
+  command(program, 'reload', 'apply the file again, as SIGHUP does', 'courier reload')
+    .option('--force', FORCE)
+    .action(async ({ force = false }: RunOptions, self) => {
+      await callAdmin(self, 'POST', `/reload?force=${force}`)
+      console.log('Reloaded.')
+    })
+}
+
+async function run(configFile: string, { force, acceptLoss, logLevel }: RunOptions): Promise<void> {
+  const hub = await createHub({ configFile, log: { level: logLevel, destination: await readableLog() } })
+  const interrupted = new Promise<void>((resolve) => {
+    // `once`, so that a second Ctrl-C ends the process at once. Nothing that was accepted is lost by that.
+    process.once('SIGINT', resolve).on('SIGTERM', resolve)
+  })
+  process.on('SIGHUP', () => {
+    hub.reload().catch((error) => hub.log.error(`The reload changed nothing: ${errorMessage(error)}`))
+  })
+  // A write past a file size limit must fail like one to a full disk, not end the process.
+  if (process.platform !== 'win32') process.on('SIGXFSZ', () => {})
+  await hub.start({ force, acceptLoss })
+  console.log(banner(hub))
+  // With no listener and every lane paused, nothing else would keep the process waiting.
+  const alive = setInterval(() => {}, 2 ** 30)
+  await interrupted
+  clearInterval(alive)
+  hub.log.info('Stopping.')
+  await hub.stop()
+}
+
+/** On a terminal. Elsewhere the log is JSON lines. */
+async function readableLog(): Promise<LogOptions['destination']> {
+  if (!process.stderr.isTTY) return undefined
+  const { default: pretty } = await import('pino-pretty')
+  return pretty({ destination: 2, sync: true, singleLine: true, translateTime: 'SYS:HH:MM:ss' })
+}
+
+function banner({ adminUrl, listeners }: Hub): string {
+  const lines = listeners.flatMap(({ pipeline, url, example }) =>
+    example
+      ? [`${pipeline} listens on ${url}. Try it:`, '', `  ${curlLine(example)}`, '']
+      : [`${pipeline} listens on ${url}.`],
+  )
+  return [...(adminUrl ? [`Admin API on ${adminUrl}.`] : []), ...lines, 'Running. Ctrl-C stops it.'].join('\n')
+}

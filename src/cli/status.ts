@@ -1,0 +1,62 @@
+import { setTimeout } from 'node:timers/promises'
+import type { Command } from 'commander'
+import type { EntityStatus, PipelineStatus } from '../index.js'
+import { callAdmin } from './admin.js'
+import { command } from './command.js'
+import { print, printable, table } from './output.js'
+
+export function addStatus(program: Command): void {
+  command(program, 'status', "show each entity's state, lag and error", 'courier status --check')
+    .option('--watch', 'show it again every second')
+    .option('--check', 'exit with 1 while a lane is blocked or rows are parked')
+    .option('--json', 'print JSON')
+    .action(async ({ watch, check, json }: { watch?: boolean; check?: boolean; json?: boolean }, self) => {
+      for (;;) {
+        const pipelines = await callAdmin<PipelineStatus[]>(self, 'GET', '/pipelines')
+        if (watch && !json) console.clear()
+        print(pipelines, json, () => describe(pipelines))
+        if (check && pipelines.some(needsAttention)) {
+          process.exitCode = 1
+          return
+        }
+        if (!watch) return
+        await setTimeout(1000)
+      }
+    })
+}
+
+function needsAttention({ source, entities }: PipelineStatus): boolean {
+  return source.trouble !== undefined || entities.some(({ state, parked }) => state === 'error' || parked > 0)
+}
+
+function describe(pipelines: readonly PipelineStatus[]): string {
+  const all = pipelines.flatMap(({ name, entities }) =>
+    entities.map((entity) => ({
+      ...entity,
+      owner: `${name}/${entity.agent}`,
+      title: `${entity.source} -> ${entity.target}`,
+    })),
+  )
+  const rows = all.map((entity) => [
+    entity.owner,
+    entity.title,
+    stateOf(entity),
+    entity.lag ?? '-',
+    entity.counts.delivered,
+    entity.parked,
+  ])
+  const troubles = [
+    ...pipelines.flatMap(({ name, source }) => (source.trouble ? [`${name}/${source.name}: ${source.trouble}`] : [])),
+    ...all.flatMap(({ owner, title, error }) => (error ? [`${owner}, ${title}: ${error}`] : [])),
+  ]
+  const overview =
+    rows.length > 0
+      ? table(['TARGET', 'ENTITY', 'STATE', 'LAG', 'DELIVERED', 'PARKED'], rows)
+      : 'There are no entities.'
+  return [overview, ...troubles.map(printable)].join('\n\n')
+}
+
+function stateOf({ state, snapshot }: EntityStatus): string {
+  if (state !== 'snapshot' || !snapshot) return state
+  return `snapshot ${snapshot.rows}${snapshot.total === undefined ? '' : ` of ${Math.max(snapshot.total, snapshot.rows)}`}`
+}

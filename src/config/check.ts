@@ -1,0 +1,82 @@
+import type { Fault, Table } from '../../sdk/index.js'
+import { errorMessage, redactor, suggest } from '../../sdk/kit/index.js'
+import { Refusal } from '../refusal.js'
+import { DataDir } from '../state/data-dir.js'
+import { type ConfigDocument, ConfigError } from './document.js'
+import { describeFaults, discoverWithin, inspectPipeline, resourceFaults } from './inspect.js'
+import { isUnder, resolveSetup } from './resolve.js'
+import type { Setup } from './setup.js'
+import { type ConfigSource, readDocument } from './source.js'
+
+export interface CheckReport {
+  /** The hub would refuse the configuration. */
+  readonly faults: string[]
+  /** Agents that could not be reached, so their mappings went unchecked. */
+  readonly outages: string[]
+  /** What may block a lane later, and tables that will be waited for. */
+  readonly warnings: string[]
+}
+
+const TIMEOUT_MS = 15_000
+
+/** Checks a configuration, its connections and its mappings. It changes nothing, and needs no running hub. */
+export async function checkConfig(source: ConfigSource): Promise<CheckReport> {
+  const document = readDocument(source)
+  const { setup, faults } = await resolveSetup(document, source.plugins ?? [])
+  return report(document, setup, faults)
+}
+
+/** Throws, with all that is wrong, unless the configuration fits its schemas. */
+export async function loadSetup(source: ConfigSource): Promise<{ document: ConfigDocument; setup: Setup }> {
+  const document = readDocument(source)
+  const { setup, faults } = await resolveSetup(document, source.plugins ?? [])
+  if (faults.length > 0) throw new ConfigError((await report(document, setup, faults)).faults)
+  return { document, setup }
+}
+
+async function report(document: ConfigDocument, setup: Setup, schemaFaults: readonly Fault[]): Promise<CheckReport> {
+  const faults = [
+    ...schemaFaults,
+    // A store may hold tokens that the file knows nothing of.
+    ...resourceFaults(setup, ({ owner }) => {
+      const tokens = setup.pipelines.find(({ name }) => name === owner.pipeline)?.source.tokens
+      return DataDir.exists(setup.dataDir)
+        ? undefined
+        : tokens?.map(({ collections }) => ({ tokenIds: [], collections }))
+    }),
+  ]
+  const sound = setup.pipelines.filter(
+    ({ source }) => !faults.some(({ path }) => isUnder(path, source.path.slice(0, -1))),
+  )
+  const inspections = await Promise.all(sound.map((pipeline) => inspectPipeline(pipeline, TIMEOUT_MS)))
+  const plans = inspections.flatMap((inspection) => inspection.plans)
+  const describe = (list: readonly Fault[]): string[] => describeFaults(list, document, setup)
+  return {
+    faults: describe([
+      ...faults,
+      ...inspections.flatMap((inspection) => inspection.faults),
+      ...plans.flatMap((plan) => [...plan.faults, ...plan.unplaced]),
+    ]),
+    outages: describe(inspections.flatMap((inspection) => inspection.outages)),
+    warnings: describe(
+      plans.flatMap(({ warnings, awaited }) =>
+        awaited ? [{ ...awaited, message: `${awaited.message} It will be waited for.` }] : warnings,
+      ),
+    ),
+  }
+}
+
+/** The tables of the agent `NAME`, or `PIPELINE/NAME`. It changes nothing, and needs no running hub. */
+export async function discoverAgent(source: ConfigSource, name: string): Promise<Table[]> {
+  const { setup } = await loadSetup(source)
+  const agents = setup.pipelines.flatMap((pipeline) =>
+    [pipeline.source, ...pipeline.targets].map((agent) => ({ agent, fullName: `${pipeline.name}/${agent.name}` })),
+  )
+  const [found, another] = agents.filter(({ agent, fullName }) => fullName === name || agent.name === name)
+  const known = agents.map(({ fullName }) => fullName)
+  if (!found) throw new Refusal('BAD_REQUEST', `There is no agent "${name}".${suggest(name, known)}`)
+  if (another) throw new Refusal('BAD_REQUEST', `Several agents are named "${name}". Write it as ${found.fullName}.`)
+  return discoverWithin(found.agent, TIMEOUT_MS).catch((error) => {
+    throw new Error(redactor(setup.secrets)(errorMessage(error)))
+  })
+}

@@ -1,0 +1,127 @@
+import { readFileSync } from 'node:fs'
+import { dirname, relative, resolve } from 'node:path'
+import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from 'yaml'
+import type { Fault, Path } from '../../sdk/index.js'
+import { errorMessage, isRecord } from '../../sdk/kit/index.js'
+
+export type Environment = Readonly<Record<string, string | undefined>>
+
+/** A configuration before it is validated. */
+export interface ConfigDocument {
+  readonly value: unknown
+  /** What relative paths start from. */
+  readonly baseDir: string
+  /** References that could not be filled in. */
+  readonly faults: readonly Fault[]
+  /** Where a path stands, for people. */
+  locate(path: Path): string
+}
+
+/** A configuration that is refused. Each line says where, what and what to do. */
+export class ConfigError extends Error {
+  readonly code = 'CONFIG_INVALID'
+
+  constructor(readonly faults: readonly string[]) {
+    super(faults.join('\n'))
+  }
+}
+
+const REFERENCE = /\$\{(env|file):([^}]+)\}/g
+const MAX_BYTES = 16 << 20
+
+export function objectDocument(value: unknown, baseDir: string): ConfigDocument {
+  const step = (key: string | number): string => (typeof key === 'number' ? `[${key}]` : `.${key}`)
+  return { value, baseDir, faults: [], locate: (path) => `config${path.map(step).join('')}:` }
+}
+
+/** Reads YAML or JSON, and fills in `${env:NAME}` and `${file:path}`. */
+export function fileDocument(file: string, env: Environment): ConfigDocument {
+  const nearby = relative('.', file)
+  const shown = nearby.startsWith('..') ? resolve(file) : nearby
+  const baseDir = dirname(resolve(file))
+  const lineCounter = new LineCounter()
+  const at = (offset: number): string => {
+    const { line, col } = lineCounter.linePos(offset)
+    return `${shown}:${line}:${col}`
+  }
+  try {
+    const text = readText(file)
+    // Pretty errors would quote the source line, secrets included.
+    const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true, logLevel: 'silent' })
+    const problems = [...document.errors, ...document.warnings]
+    if (problems.length > 0) {
+      const lines = problems.map(
+        ({ code, message, pos }) => `${at(pos[0])} ${syntaxFault(code, message, text, pos[0])}`,
+      )
+      throw new ConfigError([...new Set(lines)])
+    }
+    visit(document, {
+      // YAML would read 0123 as 123 and round long numbers. Such a value stays as written until its use is known.
+      Scalar(_key, node) {
+        const converted = typeof node.value === 'number' || typeof node.value === 'boolean'
+        if (converted && String(node.value) !== node.source) node.value = node.source
+      },
+    })
+    const faults: Fault[] = []
+    const value = fillIn(document.toJS() ?? {}, [], { env, baseDir, faults })
+    return { value, baseDir, faults, locate: (path) => at(offsetOf(document, path)) }
+  } catch (error) {
+    if (error instanceof ConfigError) throw error
+    const missing = (error as NodeJS.ErrnoException).code === 'ENOENT'
+    const cause = errorMessage(error).replace(/(Unresolved alias).*/, '$1. Quote a value that starts with "*".')
+    throw new ConfigError([`${shown}: ${missing ? 'There is no such file. "courier init" writes one.' : cause}`])
+  }
+}
+
+function readText(file: string): string {
+  const bytes = readFileSync(file)
+  if (bytes.length > MAX_BYTES) throw new Error('It is larger than 16 MiB.')
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes)
+  } catch {
+    throw new Error('It is not UTF-8 text. Save it as UTF-8.')
+  }
+}
+
+/** The parser's messages, without the parts in which it quotes the document. */
+function syntaxFault(code: string, message: string, text: string, offset: number): string {
+  const line = text.slice(text.lastIndexOf('\n', offset - 1) + 1).split('\n', 1)[0] ?? ''
+  if (code === 'TAG_RESOLVE_FAILED') return 'Quote a value that starts with "!".'
+  const hint = /[{[].*[^"'\s]\{/.test(line) ? ' Inside { } or [ ], quote a value that holds "{".' : ''
+  return `${message.replace(/(: |(?<=escape sequence) ).*/s, '')}.${hint}`
+}
+
+function fillIn(value: unknown, path: Path, context: { env: Environment; baseDir: string; faults: Fault[] }): unknown {
+  if (path.length > 64) throw new Error('It nests deeper than 64 levels, or an alias holds itself.')
+  if (Array.isArray(value)) return value.map((item, index) => fillIn(item, [...path, index], context))
+  if (isRecord(value)) {
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, fillIn(item, [...path, key], context)]))
+  }
+  if (typeof value !== 'string') return value
+  return value.replace(REFERENCE, (reference, kind: string, name: string) => {
+    try {
+      if (kind === 'file') return readText(resolve(context.baseDir, name)).replace(/[\r\n]+$/, '')
+      const found = context.env[name]
+      if (found === undefined) throw new Error(`The environment variable ${name} is not set.`)
+      return found
+    } catch (error) {
+      context.faults.push({ path, message: `${reference}: ${errorMessage(error)}` })
+      return reference
+    }
+  })
+}
+
+/** The offset of the path's last key, or of the nearest thing above it that the document has. */
+function offsetOf(document: Document, path: Path): number {
+  let node: unknown = document.contents
+  let offset = 0
+  for (const step of path) {
+    if (isAlias(node)) node = node.resolve(document)
+    const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && String(key.value) === step) : undefined
+    const place = isSeq(node) && typeof step === 'number' ? node.items[step] : pair?.key
+    if (!isNode(place)) break
+    offset = place.range?.[0] ?? offset
+    node = pair ? pair.value : place
+  }
+  return offset
+}

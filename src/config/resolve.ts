@@ -1,0 +1,207 @@
+import { resolve } from 'node:path'
+import { isDeepStrictEqual } from 'node:util'
+import { type Fault, type JsonSchema, type Path, type Plugin, tableId } from '../../sdk/index.js'
+import { errorMessage, isLoopback, isRecord, readSettings } from '../../sdk/kit/index.js'
+import type { ConfigDocument } from './document.js'
+import { loadPlugin } from './plugins.js'
+import {
+  type DeclaredToken,
+  type EntityConfig,
+  type HubConfig,
+  hubSchema,
+  type PipelineConfig,
+  pipelineSchema,
+  tokensSchema,
+} from './schema.js'
+import type { AgentSpec, EntitySpec, PipelineSpec, PlacedResource, Setup, TargetSpec } from './setup.js'
+
+export const isUnder = (path: Path, parent: Path): boolean => parent.every((step, index) => path[index] === step)
+
+/**
+ * Validates a document against the hub's and the plugins' schemas, gathering every fault. The setup holds
+ * the pipelines that have none, so that later checks can add their faults to the same report.
+ */
+export async function resolveSetup(
+  document: ConfigDocument,
+  plugins: readonly Plugin[],
+): Promise<{ setup: Setup; faults: Fault[] }> {
+  const resolver = new Resolver(document, plugins)
+  return { setup: await resolver.setup(), faults: resolver.faults }
+}
+
+class Resolver {
+  readonly faults: Fault[]
+  readonly #secrets: string[] = []
+  readonly #resources = new Map<Plugin, PlacedResource[]>()
+
+  constructor(
+    private readonly document: ConfigDocument,
+    private readonly plugins: readonly Plugin[],
+  ) {
+    this.faults = [...document.faults]
+  }
+
+  async setup(): Promise<Setup> {
+    const read = this.#read<HubConfig>(hubSchema, this.document.value, [])
+    const config = isRecord(read) ? read : this.#read<HubConfig>(hubSchema, {}, [])
+    const { admin } = config
+    if (this.#isSound(['admin']) && !admin.tls && !admin.allowPlainHttp && !isLoopback(admin.host)) {
+      const remedy = 'Add "tls", or set "allowPlainHttp: true" behind a proxy that has it.'
+      this.#fault(['admin', 'host'], `Beyond loopback, admin tokens would travel in the clear. ${remedy}`)
+    }
+    const pipelines: PipelineSpec[] = []
+    for (const [index, given] of records(config.pipelines)) {
+      const pipeline = await this.#pipeline(given, ['pipelines', index])
+      if (pipeline) pipelines.push(pipeline)
+    }
+    this.#refuseTwins(records(config.pipelines).map(([index, { name }]) => [name, ['pipelines', index, 'name']]))
+    this.#refuseTwins(
+      pipelines.flatMap(({ source }) => source.tokens.map(({ outputFile }) => [outputFile, source.path] as const)),
+      'token file',
+    )
+    const dataDir = resolve(this.document.baseDir, String(config.dataDir))
+    return { ...config, dataDir, pipelines, secrets: this.#secrets }
+  }
+
+  async #pipeline(given: unknown, path: Path): Promise<PipelineSpec | undefined> {
+    const config = this.#read<PipelineConfig>(pipelineSchema, given, path)
+    const sourcePath = [...path, 'source']
+    const source = isRecord(config.source)
+      ? await this.#agent('source', config.name, config.source, sourcePath)
+      : undefined
+    const targets: TargetSpec[] = []
+    for (const [index, target] of records(config.targets)) {
+      const targetPath = [...path, 'targets', index]
+      const agent = await this.#agent('target', config.name, target, targetPath)
+      if (!agent || !this.#isSound(targetPath)) continue
+      const entities = target.entities.map((entity, place) => entitySpec(entity, [...targetPath, 'entities', place]))
+      targets.push({ ...agent, delivery: target.delivery, entities })
+    }
+    for (const target of targets) this.#checkTarget(target)
+    if (!source || !this.#isSound(path)) return undefined
+
+    const tokens = [...(config.source.tokens ?? []), ...source.tokens]
+    this.#refuseTwins(
+      tokens.map(({ name }) => [name, sourcePath]),
+      'token name',
+    )
+    this.#refuseTwins([source, ...targets].map((agent) => [agent.name, [...agent.path, 'name']]))
+    return { name: config.name, source: { ...source, tokens }, targets }
+  }
+
+  async #agent<Side extends 'source' | 'target'>(
+    side: Side,
+    pipeline: string,
+    { name, plugin: specifier, config }: { name: string; plugin: string; config: object },
+    path: Path,
+  ): Promise<(AgentSpec<NonNullable<Plugin[Side]>> & { tokens: DeclaredToken[] }) | undefined> {
+    if (!this.#isSound([...path, 'plugin']) || !isRecord(config)) return undefined
+    try {
+      const plugin = await loadPlugin(specifier, this.plugins, this.document.baseDir)
+      const role = plugin[side]
+      if (!role) throw new Error(`Plugin "${specifier}" can't be a ${side}.`)
+      const configPath = [...path, 'config']
+      const tokensAt = (side === 'source' && plugin.source?.tokensAt) || []
+      const tokens = this.#read<DeclaredToken[]>(tokensSchema, takeOut(config, tokensAt) ?? [], [
+        ...configPath,
+        ...tokensAt,
+      ])
+      const settings = this.#read(role.settings, config, configPath)
+      if (!this.#isSound(configPath)) return undefined
+
+      const resources = this.#resources.get(plugin) ?? []
+      this.#resources.set(plugin, resources)
+      for (const declared of role.declares?.(settings) ?? []) {
+        const owner = { pipeline, agent: name }
+        this.#declare(resources, { ...declared, path: [...configPath, ...declared.path], owner })
+      }
+      return { name, specifier, plugin, role, settings, resources, path, tokens }
+    } catch (error) {
+      const message = errorMessage(error)
+      this.#fault([...path, 'plugin'], message.startsWith('Plugin "') ? message : `Plugin "${specifier}": ${message}`)
+      return undefined
+    }
+  }
+
+  #declare(resources: PlacedResource[], resource: PlacedResource): void {
+    const twin = resources.find(({ kind, id }) => kind === resource.kind && id === resource.id)
+    if (!twin) resources.push(resource)
+    // Agents may share a block, as with a YAML anchor.
+    else if (isDeepStrictEqual(twin.owner, resource.owner) || !isDeepStrictEqual(twin.value, resource.value)) {
+      const first = this.document.locate(twin.path)
+      this.#fault(resource.path, `The ${resource.kind} "${resource.id}" is already defined at ${first} Rename one.`)
+    }
+  }
+
+  #checkTarget({ role, specifier, delivery, entities, path }: TargetSpec): void {
+    if (role.serial && delivery.concurrency > 1) {
+      const message = `Plugin "${specifier}" writes batches one at a time. Remove "concurrency", or use several lanes.`
+      this.#fault([...path, 'delivery', 'concurrency'], message)
+    }
+    if (delivery.retry.minMs > delivery.retry.maxMs) {
+      this.#fault([...path, 'delivery', 'retry'], '"minMs" is above "maxMs".')
+    }
+    for (const entity of entities) {
+      if (entity.version !== undefined && !role.versions) {
+        this.#fault([...entity.path, 'version'], `Plugin "${specifier}" can't compare versions. Remove "version".`)
+      }
+    }
+    this.#refuseTwins(
+      entities.map((entity) => [entity.id, entity.path]),
+      'entity',
+    )
+  }
+
+  /** Letter case aside, since some of these become file names. */
+  #refuseTwins(named: readonly (readonly [unknown, Path])[], what = 'name'): void {
+    const seen = new Set<string>()
+    for (const [name, path] of named) {
+      if (typeof name !== 'string') continue
+      if (seen.has(name.toLowerCase())) this.#fault(path, `The ${what} "${name}" is used twice.`)
+      seen.add(name.toLowerCase())
+    }
+  }
+
+  #read<T>(schema: JsonSchema, input: unknown, path: Path): T {
+    const { value, faults, secrets } = readSettings(schema, input, this.document.baseDir)
+    for (const fault of faults) {
+      const place = [...path, ...fault.path]
+      if (!this.faults.some((known) => isDeepStrictEqual(known.path, place))) this.#fault(place, fault.message)
+    }
+    this.#secrets.push(...secrets)
+    return value as T
+  }
+
+  #isSound(path: Path): boolean {
+    return !this.faults.some((fault) => isUnder(fault.path, path))
+  }
+
+  #fault(path: Path, message: string): void {
+    this.faults.push({ path, message })
+  }
+}
+
+/** The items of what should be a list of maps, with their places, leaving out whatever isn't one. */
+function records<T>(list: readonly T[]): [number, T][] {
+  return Array.isArray(list) ? [...list.entries()].filter(([, item]) => isRecord(item)) : []
+}
+
+function takeOut(value: unknown, [key, ...rest]: readonly string[]): unknown {
+  if (key === undefined || !isRecord(value)) return undefined
+  if (rest.length > 0) return takeOut(value[key], rest)
+  const taken = value[key]
+  delete value[key]
+  return taken
+}
+
+function entitySpec(config: EntityConfig, path: Path): EntitySpec {
+  const targetName = tableName(config.target)
+  const [source, target] = [tableId(tableName(config.source)), tableId(targetName)]
+  return { ...config, id: `${source} -> ${target}`, source, target, targetName, path }
+}
+
+function tableName(written: EntityConfig['source']): { schema: string; name: string } {
+  if (typeof written !== 'string') return { schema: written.schema, name: written.table }
+  const dot = written.indexOf('.')
+  return { schema: written.slice(0, Math.max(dot, 0)), name: written.slice(dot + 1) }
+}

@@ -1,0 +1,251 @@
+import type { SettingsOf } from '../../sdk/index.js'
+
+const name = {
+  type: 'string',
+  pattern: '^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$',
+  description: 'Up to 64 letters, digits and "_.-", starting with a letter or digit.',
+} as const
+
+const scalar = { type: ['string', 'number', 'boolean'] } as const
+
+const tableName = (description: string) =>
+  ({
+    type: ['string', 'object'],
+    minLength: 1,
+    required: ['schema', 'table'],
+    additionalProperties: false,
+    properties: { schema: { type: 'string' }, table: { type: 'string' } },
+    description,
+  }) as const
+
+const columnRule = {
+  type: ['object', 'null'],
+  'x-shorthand': 'from',
+  additionalProperties: false,
+  properties: {
+    from: { type: 'string', description: 'A source column.' },
+    apply: {
+      type: 'array',
+      items: { enum: ['trim', 'lower', 'upper', 'sha256'] },
+      description: 'Functions to apply, in order.',
+    },
+    ifNull: { ...scalar, description: 'What stands in for NULL.' },
+    template: { type: 'string', description: 'Text with source columns in braces: `"{first} {last}"`.' },
+    value: { type: ['string', 'number', 'boolean', 'null'], description: 'A constant.' },
+  },
+} as const
+
+const condition = {
+  type: 'object',
+  required: ['column', 'op'],
+  additionalProperties: false,
+  properties: {
+    column: { type: 'string', description: 'A source column.' },
+    op: { enum: ['eq', 'ne', 'lt', 'le', 'gt', 'ge', 'in', 'isNull', 'notNull'] },
+    value: { type: ['string', 'number', 'boolean', 'array'], items: scalar },
+  },
+} as const
+
+export const entitySchema = {
+  type: 'object',
+  required: ['source', 'target'],
+  additionalProperties: false,
+  properties: {
+    source: tableName('The source table: `schema.table`, or `{ schema, table }`.'),
+    target: tableName('The target table, written the same way.'),
+    columns: {
+      type: 'object',
+      additionalProperties: columnRule,
+      description: 'Target column to source column, to a rule, or to `null` to leave it unfed. The rest match by name.',
+    },
+    operations: {
+      type: 'array',
+      minItems: 1,
+      items: { enum: ['Insert', 'Update', 'Delete'] },
+      default: ['Insert', 'Update', 'Delete'],
+      description: 'Which operations pass.',
+    },
+    filter: { type: 'array', items: condition, default: [], description: 'Conditions that must all hold.' },
+    snapshot: { type: 'boolean', default: true, description: 'Copy the existing rows first, as Inserts.' },
+    version: {
+      type: 'string',
+      description: 'For database targets: a target column. A change with a lower value never overwrites the row.',
+    },
+    lane: {
+      ...name,
+      default: 'main',
+      description: `Entities of one lane are delivered in one order. ${name.description}`,
+    },
+  },
+} as const
+
+export const deliverySchema = {
+  type: 'object',
+  additionalProperties: false,
+  default: {},
+  properties: {
+    concurrency: {
+      type: 'integer',
+      minimum: 1,
+      maximum: 1024,
+      default: 1,
+      description: "Writes under way in each lane. 1 keeps the lane's whole order; more keeps order per key.",
+    },
+    rateLimit: { type: 'number', exclusiveMinimum: 0, description: 'Writes a second, retries included.' },
+    retry: {
+      type: 'object',
+      additionalProperties: false,
+      default: {},
+      properties: {
+        minMs: { type: 'integer', minimum: 1, maximum: 3600000, default: 200, description: 'The first wait.' },
+        maxMs: { type: 'integer', minimum: 1, maximum: 3600000, default: 30000, description: 'The longest wait.' },
+      },
+      description: 'The backoff between tries.',
+    },
+    onRejected: {
+      enum: ['retry', 'park'],
+      default: 'retry',
+      description: 'Whether a rejected row is tried again for ever, or set aside with the later changes of its key.',
+    },
+    maxParked: {
+      type: 'integer',
+      minimum: 1,
+      default: 10000,
+      description: 'Past this many parked and held rows, the lane stops instead.',
+    },
+  },
+} as const
+
+export const tokensSchema = {
+  type: 'array',
+  description: 'Tokens that may call this source. Each is made once and kept across restarts.',
+  items: {
+    type: 'object',
+    required: ['name', 'outputFile'],
+    additionalProperties: false,
+    properties: {
+      name: { type: 'string', minLength: 1, description: "The token's name." },
+      outputFile: {
+        type: 'string',
+        format: 'path',
+        minLength: 1,
+        description: 'Where it is written (mode 0600), as JSON with `token` and `tokenId`.',
+      },
+      expiresInDays: { type: 'number', exclusiveMinimum: 0, maximum: 36500, description: 'Counted from its creation.' },
+      collections: {
+        type: 'array',
+        items: { type: 'string' },
+        default: [],
+        description: 'The collections whose allowlists it joins.',
+      },
+      description: { type: 'string', description: 'For people.' },
+    },
+  },
+} as const
+
+const agent = {
+  plugin: { type: 'string', minLength: 1, description: 'A built-in name, an npm package or a relative path.' },
+  config: { type: 'object', default: {}, description: "The plugin's settings." },
+} as const
+
+const target = {
+  type: 'object',
+  required: ['name', 'plugin'],
+  additionalProperties: false,
+  properties: {
+    name,
+    ...agent,
+    delivery: deliverySchema,
+    entities: { type: 'array', items: entitySchema, default: [] },
+  },
+} as const
+
+export const pipelineSchema = {
+  type: 'object',
+  required: ['name', 'source'],
+  additionalProperties: false,
+  properties: {
+    name,
+    source: {
+      type: 'object',
+      required: ['plugin'],
+      additionalProperties: false,
+      properties: { name: { ...name, default: 'source' }, ...agent, tokens: tokensSchema },
+    },
+    targets: { type: 'array', items: target, default: [] },
+  },
+} as const
+
+export const hubSchema = {
+  type: 'object',
+  additionalProperties: false,
+  properties: {
+    $schema: { type: 'string' },
+    dataDir: {
+      type: 'string',
+      minLength: 1,
+      default: './data',
+      description: 'The folder for queues, checkpoints and tokens.',
+    },
+    admin: {
+      type: 'object',
+      additionalProperties: false,
+      default: {},
+      properties: {
+        enabled: { type: 'boolean', default: true, description: 'Whether the admin API is served. The CLI needs it.' },
+        host: { type: 'string', minLength: 1, default: '127.0.0.1', description: 'The address to listen on.' },
+        port: { type: 'integer', minimum: 0, maximum: 65535, default: 1717, description: '0 takes any free port.' },
+        tls: {
+          type: 'object',
+          required: ['keystorePath'],
+          additionalProperties: false,
+          properties: {
+            keystorePath: { type: 'string', format: 'path', description: 'A PKCS12, JKS or PEM file.' },
+            keystorePassword: { type: 'string', writeOnly: true, description: 'Its password.' },
+            keyAlias: { type: 'string', description: 'Which key, if it holds several.' },
+          },
+        },
+        allowPlainHttp: { type: 'boolean', default: false, description: 'Listen beyond loopback without TLS.' },
+      },
+    },
+    allowEgress: {
+      type: 'array',
+      items: {
+        type: 'string',
+        pattern: '^(\\[[0-9A-Fa-f:.]+\\]|[^\\s:/@]+):\\d{1,5}$',
+        description: 'Write it as host:port, such as 127.0.0.1:9000.',
+      },
+      default: [],
+      description: 'Local destinations, as `host:port`, that HTTP targets may call.',
+    },
+    masking: {
+      type: 'object',
+      additionalProperties: false,
+      default: {},
+      properties: {
+        columns: {
+          type: 'array',
+          items: { type: 'string', minLength: 1 },
+          default: [],
+          description: '`table.column` patterns, with `*`, whose values are shown as `********`.',
+        },
+      },
+    },
+    shutdownTimeoutMs: {
+      type: 'integer',
+      minimum: 0,
+      maximum: 3600000,
+      default: 10000,
+      description: 'How long requests and writes may take to finish when the hub or a lane stops.',
+    },
+    pipelines: { type: 'array', items: { type: 'object' }, default: [], description: 'The pipelines.' },
+  },
+} as const
+
+export type HubConfig = SettingsOf<typeof hubSchema>
+export type PipelineConfig = SettingsOf<typeof pipelineSchema>
+export type EntityConfig = SettingsOf<typeof entitySchema>
+export type Delivery = SettingsOf<typeof deliverySchema>
+export type DeclaredToken = SettingsOf<typeof tokensSchema>[number]
+export type ColumnRule = NonNullable<SettingsOf<typeof columnRule>>
+export type Condition = SettingsOf<typeof condition>

@@ -1,0 +1,56 @@
+import type { Path, Plugin, Resource, SourceRole, TableId, TargetRole } from '../../sdk/index.js'
+import type { DeclaredToken, Delivery, EntityConfig, HubConfig } from './schema.js'
+
+/** A valid configuration, with its plugins loaded and its defaults filled in. */
+export interface Setup extends Omit<HubConfig, 'pipelines'> {
+  readonly pipelines: readonly PipelineSpec[]
+  /** For redaction. */
+  readonly secrets: readonly string[]
+}
+
+export interface PipelineSpec {
+  readonly name: string
+  readonly source: SourceSpec
+  readonly targets: readonly TargetSpec[]
+}
+
+export interface AgentSpec<Role = SourceRole | TargetRole> {
+  readonly name: string
+  /** The plugin as the configuration names it. */
+  readonly specifier: string
+  readonly plugin: Plugin
+  readonly role: Role
+  readonly settings: unknown
+  /** All of the plugin's resources, whichever agent declares them. */
+  readonly resources: readonly PlacedResource[]
+  readonly path: Path
+}
+
+export interface SourceSpec extends AgentSpec<SourceRole> {
+  readonly tokens: readonly DeclaredToken[]
+}
+
+export interface TargetSpec extends AgentSpec<TargetRole> {
+  readonly delivery: Delivery
+  readonly entities: readonly EntitySpec[]
+}
+
+export interface EntitySpec extends Omit<EntityConfig, 'source' | 'target'> {
+  /** `source -> target`, unique within its target agent. */
+  readonly id: string
+  readonly source: TableId
+  readonly target: TableId
+  readonly targetName: { readonly schema: string; readonly name: string }
+  readonly path: Path
+}
+
+export interface PlacedResource extends Resource {
+  readonly path: Path
+  /** The agent that declares it. */
+  readonly owner: { readonly pipeline: string; readonly agent: string }
+}
+
+/** A pipeline's stored state belongs to its source: under another one, its positions would mean nothing. */
+export function pipelineKey({ name, source }: PipelineSpec): string {
+  return `${name}/${source.name}/${encodeURIComponent(source.plugin.name)}`
+}

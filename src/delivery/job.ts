@@ -1,0 +1,47 @@
+import type { Change, Plan, Position, Row, Value, Write } from '../../sdk/index.js'
+import type { Mapper } from '../mapping/mapper.js'
+
+/** How an entity's changes reach its target table. */
+export interface Route {
+  readonly entity: string
+  readonly mapper: Mapper
+  readonly plan: Plan
+}
+
+/** One change on its way through one entity. Its writes, two for a key change, finish together. */
+export interface Job {
+  readonly route: Route
+  readonly change: Change
+  readonly writes: readonly [Write, ...Write[]]
+  /** Its place in the lane: the change's position, or for a snapshot row its entity's anchor. */
+  readonly order: Position
+  readonly bytes: number
+  /** For a replay: the numbers of the parked rows that it stands for, oldest first. */
+  readonly parked?: readonly number[]
+  /** Filled in by `keysOf`. A lane that keeps its whole order and parks nothing never needs them. */
+  keys?: readonly string[]
+}
+
+/** Undefined when the change doesn't pass the entity's filter or operations. */
+export function createJob(route: Route, change: Change, id: string, order: Position): Job | undefined {
+  const writes = route.mapper.writes(change, id, route.plan.updatesKeys ?? false)
+  if (writes.length === 0) return undefined
+  const bytes = rowBytes(change.after) + rowBytes(change.before)
+  return { route, change, writes: writes as [Write, ...Write[]], order, bytes, keys: undefined }
+}
+
+export function keysOf(job: Job): readonly string[] {
+  job.keys ??= job.route.mapper.keys(job.change, job.writes)
+  return job.keys
+}
+
+function rowBytes(row: Row | undefined): number {
+  let bytes = 0
+  for (const name in row) bytes += name.length + valueBytes(row[name] ?? null)
+  return bytes
+}
+
+function valueBytes(value: Value): number {
+  if (typeof value === 'string' || value instanceof Uint8Array) return value.length + 8
+  return Array.isArray(value) ? value.reduce((sum, item) => sum + valueBytes(item), 8) : 8
+}

@@ -1,0 +1,183 @@
+import type { Change, Position, Row, Value } from '../../sdk/index.js'
+import type { Redact } from '../../sdk/kit/index.js'
+import type { Store } from '../state/store.js'
+import { type Job, keysOf } from './job.js'
+
+/**
+ * - `rejected`: waits for a person.
+ * - `overlap`: was rejected while the stream overlapped a snapshot, and waits for the overlap to end.
+ * - `held`: is sent as soon as no parked row stands before it on any of its keys.
+ */
+export type ParkedState = 'rejected' | 'overlap' | 'held'
+
+export interface ParkedEntry {
+  readonly number: number
+  readonly entity: string
+  /** The change's id. */
+  readonly id: string
+  readonly order: Position
+  readonly keys: readonly string[]
+  readonly state: ParkedState
+  readonly reason?: string | undefined
+  readonly parkedAt: string
+  /** When it is replayed, only its key's newest state is sent. */
+  readonly latest?: boolean
+}
+
+interface Stored extends ParkedEntry {
+  /** As the source gave it, so that a replay follows the definitions of its day. */
+  readonly change: unknown
+}
+
+/** Rows are ordered by position, not by when they were parked: after a crash an older one can come later. */
+const inOrder = (a: ParkedEntry, b: ParkedEntry): number =>
+  a.order < b.order ? -1 : a.order > b.order ? 1 : a.number - b.number
+
+/** A lane's parked rows. They live in the store, with an index of their keys in memory. */
+export class Parking {
+  readonly #entries = new Map<number, ParkedEntry>()
+  readonly #byKey = new Map<string, Set<number>>()
+  readonly #byChange = new Map<string, number>()
+  #storing = 0
+
+  private constructor(
+    private readonly store: Store,
+    private readonly prefix: string,
+    private readonly options: { readonly maxParked: number; readonly redact: Redact; nextNumber(): number },
+  ) {}
+
+  static async load(store: Store, prefix: string, options: Parking['options']): Promise<Parking> {
+    const parking = new Parking(store, prefix, options)
+    for await (const [, { change: _change, ...entry }] of store.list<Stored>(prefix)) parking.#index(entry)
+    return parking
+  }
+
+  get isEmpty(): boolean {
+    return this.#entries.size === 0
+  }
+
+  /** In the order of their replay. */
+  entries(): ParkedEntry[] {
+    return [...this.#entries.values()].sort(inOrder)
+  }
+
+  /** The held rows that nothing stands before, but other such rows. */
+  due(): ParkedEntry[] {
+    const blocked = new Set<string>()
+    return this.entries().filter(({ state, keys }) => {
+      const free = state === 'held' && !keys.some((key) => blocked.has(key))
+      if (!free) for (const key of keys) blocked.add(key)
+      return free
+    })
+  }
+
+  /** Whether the job is parked already, as after a crash, or a parked row stands before it on one of its keys. */
+  holds(job: Job): boolean {
+    if (!job.parked && this.#numberOf(job) !== undefined) return true
+    const own = this.#entries.get(job.parked?.[0] ?? -1)
+    for (const key of keysOf(job)) {
+      for (const number of this.#byKey.get(key) ?? []) {
+        const entry = this.#entries.get(number) as ParkedEntry
+        if (own ? inOrder(entry, own) < 0 : entry.order <= job.order) return true
+      }
+    }
+    return false
+  }
+
+  /** Durable on return. Answers whether the row is newly parked. */
+  async park(job: Job, state: ParkedState, cause: string | undefined): Promise<boolean> {
+    const reason = cause && this.options.redact(cause)
+    const known = job.parked?.[0] ?? this.#numberOf(job)
+    if (known !== undefined) {
+      if (state !== 'held') await this.update([known], { state, reason })
+      return false
+    }
+    const { maxParked } = this.options
+    if (this.#entries.size + this.#storing >= maxParked) {
+      throw new Error(`${maxParked} rows are parked or held. Replay or discard some, or raise "maxParked"`)
+    }
+    const entry: ParkedEntry = {
+      number: this.options.nextNumber(),
+      entity: job.route.entity,
+      id: job.writes[0].id,
+      order: job.order,
+      keys: keysOf(job),
+      state,
+      reason,
+      parkedAt: new Date().toISOString(),
+    }
+    this.#storing++
+    await this.store
+      .write([[this.#key(entry.number), { ...entry, change: mapValues(job.change, toJson) } satisfies Stored]])
+      .finally(() => this.#storing--)
+    this.#index(entry)
+    return true
+  }
+
+  async change(number: number): Promise<Change | undefined> {
+    const stored = await this.store.get<Stored>(this.#key(number))
+    return stored && mapValues(stored.change as Change, fromJson)
+  }
+
+  async update(numbers: readonly number[], patch: Pick<ParkedEntry, 'state' | 'reason' | 'latest'>): Promise<void> {
+    for (let start = 0; start < numbers.length; start += 100) {
+      const found = await Promise.all(
+        numbers.slice(start, start + 100).map((n) => this.store.get<Stored>(this.#key(n))),
+      )
+      const rows = found.flatMap((stored) => (stored ? [{ ...stored, ...patch }] : []))
+      await this.store.write(rows.map((row) => [this.#key(row.number), row]))
+      for (const { change: _change, ...entry } of rows) this.#entries.set(entry.number, entry)
+    }
+  }
+
+  async remove(numbers: readonly number[]): Promise<void> {
+    if (numbers.length === 0) return
+    await this.store.write(numbers.map((number) => [this.#key(number), null]))
+    for (const number of numbers) {
+      const entry = this.#entries.get(number)
+      if (!entry) continue
+      this.#entries.delete(number)
+      this.#byChange.delete(`${entry.entity}\0${entry.id}`)
+      for (const key of entry.keys) {
+        const sharing = this.#byKey.get(key)
+        if (sharing?.delete(number) && sharing.size === 0) this.#byKey.delete(key)
+      }
+    }
+  }
+
+  #index(entry: ParkedEntry): void {
+    this.#entries.set(entry.number, entry)
+    this.#byChange.set(`${entry.entity}\0${entry.id}`, entry.number)
+    for (const key of entry.keys) this.#byKey.set(key, (this.#byKey.get(key) ?? new Set<number>()).add(entry.number))
+  }
+
+  #numberOf(job: Job): number | undefined {
+    return this.#byChange.get(`${job.route.entity}\0${job.writes[0].id}`)
+  }
+
+  #key(number: number): string {
+    return `${this.prefix}${number}`
+  }
+}
+
+export function mapValues(change: Change, convert: (value: never, column: string) => unknown): Change {
+  const mapRow = (row: Row | undefined): Row | undefined =>
+    row &&
+    (Object.fromEntries(Object.entries(row).map(([name, value]) => [name, convert(value as never, name)])) as Row)
+  return { ...change, before: mapRow(change.before), after: mapRow(change.after) }
+}
+
+/** JSON has no bytes, NaN or infinities. No value is an object, so objects are free to stand for those. */
+type StoredValue = null | boolean | number | string | { bytes: string } | { float: string } | StoredValue[]
+
+function toJson(value: Value): StoredValue {
+  if (value instanceof Uint8Array) return { bytes: Buffer.from(value).toString('base64') }
+  if (typeof value === 'number' && !Number.isFinite(value)) return { float: String(value) }
+  return typeof value === 'object' && value !== null ? value.map(toJson) : value
+}
+
+function fromJson(value: StoredValue): Value {
+  if (typeof value !== 'object' || value === null) return value
+  if (Array.isArray(value)) return value.map(fromJson)
+  return 'bytes' in value ? Buffer.from(value.bytes, 'base64') : Number(value.float)
+}

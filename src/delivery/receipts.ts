@@ -1,0 +1,53 @@
+import { randomUUID } from 'node:crypto'
+import { errorKind, type Position, type Target, type Write } from '../../sdk/index.js'
+import type { Job } from './job.js'
+
+export type Send = (writes: readonly Write[], jobs: readonly Job[]) => Promise<void>
+
+interface Receipt {
+  /** Tells this write from any other. */
+  readonly write: string
+  /** The last change applied for each entity, by its epoch. */
+  readonly applied: Record<string, Position>
+}
+
+/** What the target says that it has applied, by the entities' epochs. */
+export async function appliedPositions(target: Target, lane: string): Promise<Record<string, Position>> {
+  const stored = await target.receipt?.(lane)
+  return stored === undefined ? {} : (JSON.parse(stored) as Receipt).applied
+}
+
+/**
+ * Writes with receipts. A crash between the target's commit and the hub's checkpoint would repeat a batch,
+ * and under a unique or foreign key a repeated batch can be rejected for ever.
+ */
+export function sendWithReceipts(
+  target: Target,
+  context: { readonly lane: string; readonly signal: AbortSignal },
+  entities: ReadonlyMap<string, { readonly epoch: string; readonly position: Position }>,
+): Send {
+  let applied = Object.fromEntries([...entities.values()].map(({ epoch, position }) => [epoch, position]))
+  /** A write that failed, but may have been committed before the connection was lost. */
+  let unsure: string | undefined
+
+  return async (writes, jobs) => {
+    const next = { ...applied }
+    for (const { route, writes, parked } of jobs) {
+      const epoch = entities.get(route.entity)?.epoch
+      const [{ position }] = writes
+      if (epoch && position && !parked) next[epoch] = position
+    }
+    if (unsure === undefined || (await target.receipt?.(context.lane)) !== unsure) {
+      // The same text on a retry, so that it still matches if the first try lands late.
+      const receipt = unsure ?? JSON.stringify({ write: randomUUID(), applied: next } satisfies Receipt)
+      try {
+        await target.write(writes, { ...context, receipt })
+      } catch (error) {
+        unsure = errorKind(error) === 'unavailable' ? receipt : undefined
+        throw error
+      }
+    }
+    unsure = undefined
+    applied = next
+  }
+}

@@ -1,0 +1,68 @@
+import type { Write } from '../../sdk/index.js'
+import { createJob, type Job, keysOf, type Route } from './job.js'
+import type { ParkedEntry, Parking } from './parking.js'
+
+/** Jobs for parked rows, under today's mappings. A row that no longer passes its entity is removed. */
+export async function* replayJobs(
+  parking: Parking,
+  entries: readonly ParkedEntry[],
+  routes: ReadonlyMap<string, Route>,
+): AsyncGenerator<Job> {
+  const collected: Job[] = []
+  const latest = entries.some((entry) => entry.latest)
+  for (const { number, entity, id, order } of entries) {
+    const route = routes.get(entity)
+    const change = await parking.change(number)
+    const job = route && change && createJob(route, change, id, order)
+    if (!job) await parking.remove([number])
+    else if (latest) collected.push({ ...job, parked: [number] })
+    else yield { ...job, parked: [number] }
+  }
+  yield* newestStates(collected)
+}
+
+/**
+ * Pure. Folds each run of changes to one target row into one. A row's state keeps the place of its first
+ * change and a Delete that of its last, so parents still come before their children, and go after them.
+ */
+export function newestStates(jobs: readonly Job[]): Job[] {
+  const result: (Job | undefined)[] = []
+  const places = new Map<string, number>()
+  for (const job of jobs) {
+    const rows = rowsOf(job)
+    const [row] = rows
+    const place = rows.length === 1 && row !== undefined ? places.get(row) : undefined
+    const earlier = place === undefined ? undefined : result[place]
+    const write = earlier && fold(earlier.writes[0], job.writes[0])
+    let folded = job
+    if (place !== undefined && earlier && write) {
+      const parked = [...(earlier.parked ?? []), ...(job.parked ?? [])]
+      folded = { ...job, writes: [write], parked, keys: [...new Set([...keysOf(earlier), ...keysOf(job)])] }
+      result[place] = write.op === 'Delete' ? undefined : folded
+      if (write.op !== 'Delete') continue
+    }
+    // A key change touches two rows, and nothing is folded across it.
+    for (const touched of rows) {
+      if (rows.length === 1) places.set(touched, result.length)
+      else places.delete(touched)
+    }
+    result.push(folded)
+  }
+  return result.filter((job) => job !== undefined)
+}
+
+function rowsOf({ route: { mapper }, change, writes }: Job): string[] {
+  const [{ table, key }] = writes
+  const images = (key.length > 0 ? writes : [change]).flatMap(({ before, after }) => [before, after])
+  const keys = images.map((row) => row && (key.length > 0 ? mapper.targetKey(row) : mapper.sourceKey(row)))
+  return [...new Set(keys)].flatMap((text) => (text === undefined ? [] : [`${table}\0${text}`]))
+}
+
+function fold(earlier: Write, later: Write): Write | undefined {
+  if (later.op === 'Delete') return later
+  if (later.partial) {
+    if (earlier.op === 'Delete') return undefined
+    return { ...earlier, id: later.id, position: later.position, after: { ...earlier.after, ...later.after } }
+  }
+  return earlier.op === 'Insert' ? { ...later, op: 'Insert', before: undefined } : later
+}

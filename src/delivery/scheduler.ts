@@ -1,0 +1,184 @@
+import { type AgentError, errorKind, type Write } from '../../sdk/index.js'
+import { backoffMs, errorMessage, sleep, Wakeup } from '../../sdk/kit/index.js'
+import type { Delivery } from '../config/schema.js'
+import type { Job } from './job.js'
+import { AdaptiveLimit, type Pace } from './pace.js'
+import type { Parking } from './parking.js'
+import { type Slot, Window } from './window.js'
+
+export interface SchedulerOptions<Mark> {
+  readonly delivery: Delivery
+  readonly pace: Pace
+  readonly parking: Pick<Parking, 'isEmpty' | 'holds' | 'park' | 'remove'>
+  /** Ends scheduling. Writes under way go on: `write` aborts those itself. */
+  readonly stop: AbortSignal
+  /** `jobs` are those that these writes complete. */
+  write(writes: readonly Write[], jobs: readonly Job[]): Promise<void>
+  /** What a rejected row is parked as just now, if it is parked at all. */
+  parksAs(): 'rejected' | 'overlap' | undefined
+  reached(mark: Mark): void
+  /** After each try. `error` is absent on success. */
+  tried(jobs: readonly Job[], ms: number, error?: unknown): void
+  parked(job: Job): void
+  /** The target says that its table has changed. */
+  outdated(error: unknown): void
+}
+
+export interface Blockage {
+  readonly job: Job
+  readonly error: unknown
+}
+
+/** Sends a window's jobs until each is delivered or parked. Nothing is skipped. */
+export class Scheduler<Mark> {
+  readonly #window: Window<Mark>
+  readonly #limit: AdaptiveLimit
+  readonly #changed = new Wakeup()
+  readonly #batches = new Set<Promise<void>>()
+  readonly #failing = new Map<Slot, Blockage>()
+  /** Batches that count against the limit. In an outage they keep their places, so nothing floods the target. */
+  #open = 0
+  #writing = 0
+  #stalled = 0
+
+  constructor(private readonly options: SchedulerOptions<Mark>) {
+    this.#window = new Window(options.delivery.concurrency > 1, options.reached)
+    this.#limit = new AdaptiveLimit(options.delivery.concurrency)
+  }
+
+  /** The jobs that are failing now, those that failed first coming first. */
+  get blockages(): Blockage[] {
+    return [...this.#failing.values()]
+  }
+
+  add(job: Job): void {
+    this.#window.add(job)
+  }
+
+  mark(mark: Mark): void {
+    this.#window.mark(mark)
+  }
+
+  /** Sends what was added, and returns when there is room for more, or on stop. */
+  async room(): Promise<void> {
+    this.#launch()
+    while (this.#window.isFull && !this.options.stop.aborted) await this.#changed.wait(this.options.stop)
+  }
+
+  /** Returns when everything added has finished, or on stop when the writes under way have. */
+  async drain(): Promise<void> {
+    this.#launch()
+    while (!this.#window.isEmpty && !this.options.stop.aborted) await this.#changed.wait(this.options.stop)
+    await Promise.all(this.#batches)
+  }
+
+  #launch(): void {
+    while (this.#open < this.#limit.value && this.#stalled === 0 && !this.options.stop.aborted) {
+      const slots = this.#window.take()
+      if (!slots) return
+      this.#open++
+      const batch: Promise<void> = this.#deliver(slots).then(() => {
+        this.#open--
+        this.#batches.delete(batch)
+        this.#launch()
+        this.#changed.notify()
+      })
+      this.#batches.add(batch)
+    }
+  }
+
+  /** Returns when the slots have finished, in order, or on stop. Never throws. */
+  async #deliver(slots: readonly Slot<Mark>[]): Promise<void> {
+    const { parking, stop } = this.options
+    const [first] = slots
+    if (!first) return
+    for (let failures = 0; !first.finished && !stop.aborted; ) {
+      if (!parking.isEmpty && slots.some(({ job }) => parking.holds(job))) {
+        return slots.length > 1 ? this.#deliverHalves(slots) : this.#park(first, 'held')
+      }
+      const failure = await this.#attempt(slots, first)
+      if (!failure) continue
+
+      const { error } = failure
+      const kind = errorKind(error)
+      if (kind === 'invalid') return this.options.outdated(error)
+      if (kind === 'rejected' && slots.length > 1) return this.#deliverHalves(slots)
+      const state = kind === 'rejected' ? this.options.parksAs() : undefined
+      if (state) return this.#park(first, state, error)
+      this.#failing.set(first, { job: first.job, error })
+      // One bad row must not take a place from the keys that can flow.
+      const givesWay = kind === 'rejected' && this.options.delivery.concurrency > 1
+      if (givesWay) this.#open--
+      this.#launch()
+      await sleep(backoffMs(this.options.delivery.retry, ++failures), stop)
+      if (givesWay) this.#open++
+    }
+  }
+
+  async #deliverHalves(slots: readonly Slot<Mark>[]): Promise<void> {
+    const half = slots.length >> 1
+    await this.#deliver(slots.slice(0, half))
+    await this.#deliver(slots.slice(half))
+  }
+
+  async #attempt(slots: readonly Slot<Mark>[], first: Slot<Mark>): Promise<{ error: unknown } | undefined> {
+    const { pace, stop } = this.options
+    for (;;) {
+      if (stop.aborted) return undefined
+      if (this.#writing >= this.#limit.value) {
+        await this.#changed.wait(stop)
+        continue
+      }
+      const wait = pace.take()
+      if (wait === 0) break
+      await sleep(Math.ceil(wait), stop)
+    }
+
+    const jobs = slots.map(({ job }) => job)
+    const completes = first.sent + 1 === first.job.writes.length
+    const { generation } = this.#limit
+    const started = performance.now()
+    this.#writing++
+    try {
+      await this.options.write(
+        slots.map(({ job, sent }) => job.writes[sent] as Write),
+        completes ? jobs : [],
+      )
+      // Gone from the store before a later change of its key is sent, or a crash would replay it after that one.
+      if (completes && first.job.parked) await this.options.parking.remove(jobs.flatMap((job) => job.parked ?? []))
+    } catch (error) {
+      const { retryAfterMs, overloaded } = (error ?? {}) as Partial<AgentError>
+      if (retryAfterMs) pace.pause(retryAfterMs)
+      if (overloaded) this.#limit.overloaded(generation)
+      this.options.tried(jobs, performance.now() - started, error ?? 'The target threw nothing.')
+      return { error }
+    } finally {
+      this.#writing--
+      this.#changed.notify()
+    }
+    this.#limit.succeeded()
+    this.#failing.delete(first)
+    first.sent++
+    this.options.tried(completes ? jobs : [], performance.now() - started)
+    if (completes) for (const slot of slots) this.#window.finish(slot)
+    return undefined
+  }
+
+  /** While the row can't be stored, for lack of room in the parking or on the disk, the lane starts nothing. */
+  async #park(slot: Slot<Mark>, state: 'rejected' | 'overlap' | 'held', cause?: unknown): Promise<void> {
+    const { parking, stop, delivery } = this.options
+    const reason = cause === undefined ? undefined : errorMessage(cause)
+    for (let failures = 1; !stop.aborted; failures++) {
+      try {
+        if (await parking.park(slot.job, state, reason)) this.options.parked(slot.job)
+        this.#failing.delete(slot)
+        return this.#window.finish(slot)
+      } catch (error) {
+        this.#failing.set(slot, { job: slot.job, error: new Error(errorMessage(error), { cause }) })
+        this.#stalled++
+        await sleep(backoffMs(delivery.retry, failures), stop)
+        this.#stalled--
+      }
+    }
+  }
+}

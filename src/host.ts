@@ -1,0 +1,68 @@
+import { setMaxListeners } from 'node:events'
+import type { Logger } from 'pino'
+import type { EgressSettings, Host } from '../sdk/index.js'
+import type { Redact } from '../sdk/kit/index.js'
+import type { Access } from './access/access.js'
+import type { AgentSpec } from './config/setup.js'
+import type { HubMetrics } from './metrics.js'
+import type { DataDir } from './state/data-dir.js'
+import type { Store } from './state/store.js'
+
+export interface AgentHost extends Host {
+  /** Called when the agent has closed. */
+  release(): void
+}
+
+/** What the parts of one running hub share. Two hubs in a process share none of it. */
+export class Services {
+  readonly hubId: string
+  readonly store: Store
+  egress: EgressSettings = { allowLocal: false, allow: [] }
+  maskedColumns: readonly string[] = []
+  shutdownTimeoutMs = 0
+
+  constructor(
+    readonly dataDir: DataDir,
+    readonly access: Access,
+    readonly log: Logger,
+    readonly metrics: HubMetrics,
+    readonly redact: Redact,
+    private readonly acceptLoss: boolean,
+  ) {
+    this.hubId = dataDir.hubId
+    this.store = dataDir.store
+  }
+
+  host(pipeline: string, { name: agent, resources }: AgentSpec): AgentHost {
+    const metrics = this.metrics.scope({ pipeline, agent })
+    const services = this
+    return {
+      id: `${this.hubId}/${pipeline}/${agent}`,
+      log: this.log.child({ pipeline, agent }),
+      metrics,
+      resources,
+      get egress() {
+        return services.egress
+      },
+      get masks() {
+        return services.maskedColumns.length > 0
+      },
+      acceptLoss: this.acceptLoss,
+      database: (name, format) => this.dataDir.database(`${pipeline}/${agent}`, name, format),
+      authorize: (token) => this.access.authorizeAgent(token, pipeline, agent),
+      release: metrics.release,
+    }
+  }
+
+  dropDatabases(agent: string): Promise<void> {
+    return this.dataDir.dropDatabases(agent)
+  }
+
+  /** Runs a stopping task with a signal that aborts when its time is up. */
+  async withDeadline<T>(task: (deadline: AbortSignal) => Promise<T>): Promise<T> {
+    const deadline = new AbortController()
+    setMaxListeners(0, deadline.signal)
+    const timer = setTimeout(() => deadline.abort(), this.shutdownTimeoutMs)
+    return task(deadline.signal).finally(() => clearTimeout(timer))
+  }
+}

@@ -1,0 +1,103 @@
+import { type Change, columnValue, type Row, type Table, tableId, type Value, type Write } from '../../sdk/index.js'
+import { parseInstant, plainDecimal, valueText } from '../../sdk/kit/index.js'
+import { findColumn } from './columns.js'
+import type { Draft } from './draft.js'
+import { filterChange } from './filter.js'
+
+export interface Mapper {
+  /** What the entity sends, under the target's names. */
+  readonly feed: Table
+  /** The source columns that it reads. */
+  readonly inputs: readonly string[]
+  /** No write if the change doesn't pass; two if it changes a key that the target can't update. */
+  writes(change: Change, id: string, updatesKeys: boolean): Write[]
+  /** The source and target keys that a change touches, by value and whatever the table. */
+  keys(change: Change, writes: readonly Write[]): string[]
+  /** A source row's key as text. */
+  sourceKey(row: Row): string | undefined
+  /** A mapped row's key as text. */
+  targetKey(row: Row): string | undefined
+}
+
+export function compileMapper({ entity, source, feeders, tests, key, operations }: Draft, target: Table): Mapper {
+  const table = tableId(target)
+  const carried = source.deleteCarries ?? source.key
+  const feed: Table = {
+    schema: target.schema,
+    name: target.name,
+    columns: feeders.map(({ column }) => column),
+    key,
+    operations,
+    partialUpdates: source.partialUpdates ?? false,
+    deleteCarries: feeders
+      .filter(({ inputs }) => inputs.every((input) => carried.includes(input)))
+      .map(({ column }) => column.name),
+  }
+  const version = entity.version === undefined ? undefined : findColumn(feed, entity.version)?.name
+  const sourceKey = keyReader(source)
+  const targetKey = keyReader(feed)
+
+  function mapRow(row: Row): Row {
+    const mapped: Record<string, Value> = {}
+    for (const { column, read } of feeders) {
+      const value = read(row)
+      if (value !== undefined) mapped[column.name] = value
+    }
+    return mapped
+  }
+
+  return {
+    feed,
+    inputs: [...new Set(feeders.flatMap(({ inputs }) => inputs))],
+    sourceKey: (row) => sourceKey(row)?.join('\0'),
+    targetKey: (row) => targetKey(row)?.join('\0'),
+
+    writes(given, id, updatesKeys) {
+      const change = tests.length === 0 ? given : filterChange(given, tests)
+      if (!change || !entity.operations.includes(change.op)) return []
+      const { op } = change
+      const after = change.after && mapRow(change.after)
+      const before = change.before && mapRow(change.before)
+      const position = change.position || undefined
+      const partial = op === 'Update' && feed.partialUpdates
+      const write: Write = { id, source: entity.source, table, key, op, position, after, before, partial, version }
+      if (op !== 'Update' || updatesKeys || !before || !after) return [write]
+      const oldKey = targetKey(before)?.join('\0')
+      if (oldKey === undefined || oldKey === targetKey(after)?.join('\0')) return [write]
+      return [
+        { ...write, op: 'Delete', after: undefined, partial: false },
+        { ...write, op: 'Insert', before: undefined, partial: false },
+      ]
+    },
+
+    keys(change, writes) {
+      const keys = new Set<string>()
+      // Sorted, since two tables may list the same key columns in different orders.
+      const add = (values: string[] | undefined): unknown => values && keys.add(values.sort().join('\0'))
+      if (change.before) add(sourceKey(change.before))
+      if (change.after) add(sourceKey(change.after))
+      for (const { before, after } of writes) {
+        if (before) add(targetKey(before))
+        if (after) add(targetKey(after))
+      }
+      return [...keys]
+    },
+  }
+}
+
+/** Reads a row's key so that equal values give equal text. Undefined if there is no key, or not all of it. */
+function keyReader(table: Table): (row: Row) => string[] | undefined {
+  const columns = table.key.map((name) => ({ name, type: findColumn(table, name)?.type }))
+  return (row) => {
+    const texts: string[] = []
+    for (const { name, type } of columns) {
+      const value = columnValue(row, name)
+      if (value === undefined) return undefined
+      const text = value === null ? '\u0001' : valueText(value)
+      const instant = type === 'timestamptz' ? parseInstant(text) : undefined
+      if (instant) texts.push(`${instant.epochSeconds}+${plainDecimal(`0.${instant.fraction}`)}`)
+      else texts.push(type === 'decimal' ? (plainDecimal(text) ?? text) : text)
+    }
+    return texts.length > 0 ? texts : undefined
+  }
+}

@@ -1,0 +1,111 @@
+import { type Column, type Fault, type Table, type TableId, tableId } from '../../sdk/index.js'
+import { suggest } from '../../sdk/kit/index.js'
+import type { EntitySpec, SourceSpec, TargetSpec } from '../config/setup.js'
+import { type Draft, draftMapping } from './draft.js'
+import { type Judgement, judgeMapping } from './judge.js'
+import { compileMapper, type Mapper } from './mapper.js'
+
+export interface EntityPlan extends Judgement {
+  readonly entity: EntitySpec
+  /** Set while the source's table is waited for. */
+  readonly awaited?: Fault
+  /** Absent when there are faults, or the table is waited for. */
+  readonly mapping?: {
+    readonly mapper: Mapper
+    /** The target's table as it is, or as it is to be created. */
+    readonly table: Table
+    readonly exists: boolean
+  }
+}
+
+export interface Discovered<Spec> {
+  readonly spec: Spec
+  readonly tables: readonly Table[]
+}
+
+/** Pure. Checks and compiles all entities of a target together, since several may create one table. */
+export function planEntities(source: Discovered<SourceSpec>, target: Discovered<TargetSpec>): EntityPlan[] {
+  const sources = new Map(source.tables.map((table) => [tableId(table), table]))
+  const plans = new Map<EntitySpec, EntityPlan>()
+  const drafts: Draft[] = []
+  for (const entity of target.spec.entities) {
+    const from = sources.get(entity.source)
+    const to = findTarget(target, entity.target)
+    if (from && (to || (target.spec.role.evolves && entity.targetName.schema))) {
+      drafts.push(draftMapping(entity, from, to))
+      continue
+    }
+    const fault = from ? noTable(entity, 'target', target) : noTable(entity, 'source', source)
+    const awaited = !from && source.spec.role.evolves && !entity.source.startsWith('.')
+    plans.set(entity, {
+      entity,
+      unplaced: [],
+      warnings: [],
+      ...(awaited ? { faults: [], awaited: fault } : { faults: [fault] }),
+    })
+  }
+
+  for (const draft of drafts) {
+    const { entity } = draft
+    const siblings = drafts.filter((other) => other.entity.target.toLowerCase() === entity.target.toLowerCase())
+    const judgement = judgeMapping(draft, target.spec.role)
+    const rival = draft.target ? undefined : siblings.find((other) => !sameNames(other.key, draft.key))
+    if (rival) {
+      const message = `${entity.target} can't be created: this entity gives it the key (${draft.key.join(', ')}) and ${rival.entity.source} gives it (${rival.key.join(', ')}). Map them onto the same columns.`
+      judgement.faults.push({ path: entity.path, message })
+    }
+    if (judgement.faults.length > 0) {
+      plans.set(entity, { entity, ...judgement })
+      continue
+    }
+    const table = draft.target ?? tableToCreate(siblings[0] ?? draft, siblings)
+    // Drafted again against the new table, so that the first run maps exactly as every later one does.
+    const mapper = compileMapper(draft.target ? draft : draftMapping(entity, draft.source, table), table)
+    plans.set(entity, { entity, ...judgement, mapping: { mapper, table, exists: draft.target !== undefined } })
+  }
+  return target.spec.entities.flatMap((entity) => plans.get(entity) ?? [])
+}
+
+/** A database would take `Orders` for its `orders`, or make a confusing twin: so the existing one is meant. */
+function findTarget({ spec, tables }: Discovered<TargetSpec>, id: TableId): Table | undefined {
+  const exact = tables.find((table) => tableId(table) === id)
+  if (exact || !spec.role.evolves) return exact
+  return tables.find((table) => tableId(table).toLowerCase() === id.toLowerCase())
+}
+
+function noTable(entity: EntitySpec, side: 'source' | 'target', { spec, tables }: Discovered<{ name: string }>): Fault {
+  const id = entity[side]
+  const message = id.startsWith('.')
+    ? `Write "${id.slice(1)}" as schema.table.${suggest(id.slice(1), tables.map(tableId))}`
+    : `The ${side} "${spec.name}" has no table ${id}.${suggest(id, tables.map(tableId))}`
+  return { path: [...entity.path, side], message }
+}
+
+function sameNames(a: readonly string[], b: readonly string[]): boolean {
+  const sorted = (names: readonly string[]): string => JSON.stringify(names.map((name) => name.toLowerCase()).sort())
+  return sorted(a) === sorted(b)
+}
+
+/** Only the key is required: a row may come from an entity that doesn't feed the other columns. */
+function tableToCreate({ entity, key }: Draft, siblings: readonly Draft[]): Table {
+  const columns = new Map<string, Column>()
+  for (const { column } of siblings.flatMap(({ feeders }) => feeders)) {
+    const known = columns.get(column.name.toLowerCase())
+    columns.set(column.name.toLowerCase(), known ? widest(known, column) : column)
+  }
+  const keyNames = key.map((name) => columns.get(name.toLowerCase())?.name ?? name)
+  return {
+    ...entity.targetName,
+    columns: [...columns.values()].map((column) => ({ ...column, nullable: !keyNames.includes(column.name) })),
+    key: keyNames,
+    partialUpdates: true,
+  }
+}
+
+function widest(a: Column, b: Column): Column {
+  const { name, nullable } = a
+  const sameSize = a.maxLength === b.maxLength && a.precision === b.precision && a.scale === b.scale
+  if (a.type === b.type) return sameSize && a.nativeType === b.nativeType ? a : { name, nullable, type: a.type }
+  const numeric = [a, b].every(({ type }) => type === 'integer' || type === 'decimal' || type === 'float')
+  return { name, nullable, type: numeric ? 'decimal' : 'text' }
+}

@@ -1,0 +1,231 @@
+import { setMaxListeners } from 'node:events'
+import type { Position, Source, TableId, Target } from '../../sdk/index.js'
+import type { Delivery } from '../config/schema.js'
+import { createJob, type Job, type Route } from '../delivery/job.js'
+import type { Pace } from '../delivery/pace.js'
+import type { Parking } from '../delivery/parking.js'
+import { appliedPositions, type Send, sendWithReceipts } from '../delivery/receipts.js'
+import { replayJobs } from '../delivery/replay.js'
+import { type Blockage, Scheduler } from '../delivery/scheduler.js'
+import { type EntityCheckpoint, type LaneCheckpoint, laneCursors, type SnapshotProgress } from './checkpoints.js'
+
+export interface SessionOptions {
+  readonly lane: string
+  readonly reader: string
+  /** Begins every change's id. */
+  readonly sourceId: string
+  readonly source: Source
+  readonly target: Target
+  /** Whether the target is a database, whose constraints a snapshot may break for a while. */
+  readonly constrained: boolean
+  /** By entity id, in the order of the configuration. */
+  readonly routes: ReadonlyMap<string, Route>
+  readonly delivery: Delivery
+  readonly pace: Pace
+  readonly parking: Parking
+  /** Moved on in place; the lane saves it. */
+  readonly checkpoint: LaneCheckpoint
+  /** Start nothing more. */
+  readonly stop: AbortSignal
+  /** Give up the writes under way. */
+  readonly abort: AbortSignal
+  progressed(): void
+  tried(jobs: readonly Job[], ms: number, error?: unknown): void
+  counted(entity: string, outcome: 'filtered' | 'parked'): void
+}
+
+type Mark = Position | { readonly entity: EntityCheckpoint; readonly snapshot: SnapshotProgress }
+
+/** One unbroken run of a lane under one set of mappings: due parked rows, then snapshots, then the stream. */
+export class LaneSession {
+  readonly #ended = new AbortController()
+  readonly #entities: Map<string, EntityCheckpoint>
+  readonly #scheduler: Scheduler<Mark>
+  #send: Send
+  #outdated: unknown
+  /** Rows that the overlap set aside may still be in each other's way, so they get more than one turn. */
+  #settling = false
+
+  constructor(private readonly options: SessionOptions) {
+    const { target, lane, abort, delivery, pace, parking } = options
+    setMaxListeners(0, this.#ended.signal)
+    this.#entities = new Map([...options.routes.keys()].map((id) => [id, options.checkpoint[id] as EntityCheckpoint]))
+    const context = { lane, signal: abort }
+    this.#send = (writes) => target.write(writes, context)
+    this.#scheduler = new Scheduler({
+      delivery,
+      pace,
+      parking,
+      stop: this.#ended.signal,
+      write: (writes, jobs) => this.#send(writes, jobs),
+      parksAs: () => this.#parksAs(),
+      reached: (mark) => this.#reached(mark),
+      tried: options.tried,
+      parked: (job) => options.counted(job.route.entity, 'parked'),
+      outdated: (error) => {
+        this.#outdated = error
+        this.#ended.abort()
+      },
+    })
+  }
+
+  get blockages(): Blockage[] {
+    return this.#scheduler.blockages
+  }
+
+  /** Returns on stop, or when the lane should discover its tables again. No write outlives it. */
+  async run(): Promise<void> {
+    const { stop } = this.options
+    const end = (): void => this.#ended.abort()
+    if (stop.aborted) return
+    stop.addEventListener('abort', end)
+    try {
+      await this.#takeReceipt()
+      await this.#replayParked()
+      for (const [id, entity] of this.#entities) if (entity.snapshot) await this.#copy(id, entity)
+      await this.#stream()
+      await this.#scheduler.drain()
+    } catch (error) {
+      if (!this.#stopped) throw error
+    } finally {
+      stop.removeEventListener('abort', end)
+      end()
+      await this.#scheduler.drain()
+    }
+    if (this.#outdated) throw this.#outdated
+  }
+
+  get #stopped(): boolean {
+    return this.#ended.signal.aborted
+  }
+
+  async #takeReceipt(): Promise<void> {
+    const { target, lane, abort } = this.options
+    if (!target.receipt) return
+    const applied = await appliedPositions(target, lane)
+    for (const entity of this.#entities.values()) {
+      const position = applied[entity.epoch]
+      if (position && position > entity.position) entity.position = position
+    }
+    this.#send = sendWithReceipts(target, { lane, signal: abort }, this.#entities)
+  }
+
+  async #replayParked(): Promise<void> {
+    const { parking } = this.options
+    const overlapped = (): number[] =>
+      parking.entries().flatMap(({ number, state }) => (state === 'overlap' ? [number] : []))
+    await this.#replayDue()
+    if (this.#overlaps()) return
+    for (let left = overlapped(), before = 0; left.length > 0 && !this.#stopped; left = overlapped()) {
+      this.#settling = left.length !== before
+      before = left.length
+      await parking.update(left, { state: 'held', latest: true })
+      await this.#replayDue()
+    }
+    this.#settling = false
+  }
+
+  async #replayDue(): Promise<void> {
+    const { parking, routes } = this.options
+    for (let due = parking.due(); due.length > 0 && !this.#stopped; ) {
+      for await (const job of replayJobs(parking, due, routes)) {
+        if (this.#stopped) return
+        this.#scheduler.add(job)
+        await this.#scheduler.room()
+      }
+      await this.#scheduler.drain()
+      const tried = due.length
+      due = parking.due()
+      if (due.length >= tried) return
+    }
+  }
+
+  async #copy(id: string, entity: EntityCheckpoint): Promise<void> {
+    const { source, routes, sourceId } = this.options
+    const route = routes.get(id) as Route
+    const { table, epoch, position: anchor } = entity
+    let rows = entity.snapshot?.rows ?? 0
+    if (this.#stopped) return
+    for await (const page of source.snapshot?.(table, entity.snapshot?.resumeAt, this.#ended.signal) ?? []) {
+      if (this.#stopped) return
+      if (page.asOf) entity.overlapUntil = page.asOf
+      for (const after of page.rows) {
+        const name = route.mapper.sourceKey(after) ?? rows
+        const job = createJob(
+          route,
+          { table, op: 'Insert', position: '', after },
+          `${sourceId}:${epoch}:${name}`,
+          anchor,
+        )
+        rows++
+        if (job) this.#scheduler.add(job)
+        else this.options.counted(id, 'filtered')
+      }
+      this.#scheduler.mark({ entity, snapshot: { resumeAt: page.resumeAt, rows, total: page.total } })
+      await this.#scheduler.room()
+    }
+    await this.#scheduler.drain()
+    if (this.#stopped) return
+    entity.snapshot = undefined
+    this.options.progressed()
+  }
+
+  async #stream(): Promise<void> {
+    const { source, routes, reader, checkpoint, sourceId, parking } = this.options
+    const overlapPending = (): boolean => parking.entries().some(({ state }) => state === 'overlap')
+    if (this.#stopped || (!this.#overlaps() && overlapPending())) return
+
+    const readers = new Map<TableId, { route: Route; from: Position }[]>()
+    let overlapEnd: Position | undefined
+    for (const [id, { table, position, overlapUntil }] of this.#entities) {
+      readers.set(table, [...(readers.get(table) ?? []), { route: routes.get(id) as Route, from: position }])
+      if (overlapUntil && overlapUntil > position && overlapUntil > (overlapEnd ?? '')) overlapEnd = overlapUntil
+    }
+
+    for await (const { changes, upTo } of source.changes(laneCursors(reader, checkpoint), this.#ended.signal)) {
+      if (this.#stopped) return
+      for (const change of changes) {
+        const { position } = change
+        for (const { route, from } of readers.get(change.table) ?? []) {
+          if (position <= from) continue
+          const job = createJob(route, change, `${sourceId}:${position}`, position)
+          if (job) this.#scheduler.add(job)
+          else this.options.counted(route.entity, 'filtered')
+        }
+        this.#scheduler.mark(position)
+      }
+      this.#scheduler.mark(upTo)
+      if (overlapEnd && upTo >= overlapEnd && this.options.constrained) {
+        overlapEnd = undefined
+        await this.#scheduler.drain()
+        if (overlapPending()) return
+      }
+      await this.#scheduler.room()
+    }
+  }
+
+  #reached(mark: Mark): void {
+    if (typeof mark !== 'string') {
+      mark.entity.snapshot = mark.snapshot
+      this.options.progressed()
+      return
+    }
+    for (const entity of this.#entities.values()) {
+      if (mark <= entity.position) continue
+      entity.position = mark
+      this.options.progressed()
+    }
+  }
+
+  #overlaps(): boolean {
+    for (const { snapshot, overlapUntil = '', position } of this.#entities.values()) {
+      if (snapshot || overlapUntil > position) return true
+    }
+    return false
+  }
+
+  #parksAs(): 'rejected' | 'overlap' | undefined {
+    if (this.options.constrained && (this.#settling || this.#overlaps())) return 'overlap'
+    return this.options.delivery.onRejected === 'park' ? 'rejected' : undefined
+  }
+}

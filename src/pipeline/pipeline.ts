@@ -1,0 +1,177 @@
+import { isDeepStrictEqual } from 'node:util'
+import { errorKind, type Host, type Listener, type Source } from '../../sdk/index.js'
+import { errorMessage, oneAtATime } from '../../sdk/kit/index.js'
+import { type PipelineSpec, pipelineKey, type TargetSpec } from '../config/setup.js'
+import type { ParkedEntry } from '../delivery/parking.js'
+import type { Services } from '../host.js'
+import { deletionsUnder, type StoreEntry } from '../state/store.js'
+import { AgentSlot } from './agent-slot.js'
+import { Checkpoints, readerName } from './checkpoints.js'
+import { laneStatus, type PipelineStatus } from './status.js'
+import { TargetLanes, targetSlot } from './target-lanes.js'
+
+/**
+ * One source agent and its targets. Intake and delivery are configured apart, so that a reload can try the
+ * first and still turn back.
+ */
+export class Pipeline {
+  readonly source: AgentSlot<Source>
+  targets: TargetLanes[] = []
+  listener: Listener | undefined
+  /** Commits go one at a time, and never beside an anchor that is not yet saved. */
+  readonly #inTurn = oneAtATime()
+  #accepting = false
+
+  private constructor(
+    public spec: PipelineSpec,
+    readonly checkpoints: Checkpoints,
+    private readonly prefix: string,
+    private readonly services: Services,
+  ) {
+    this.source = new AgentSlot(
+      () => services.host(this.spec.name, this.spec.source),
+      (host) => this.#openSource(host),
+    )
+  }
+
+  /** Opens nothing yet. */
+  static async load(spec: PipelineSpec, services: Services): Promise<Pipeline> {
+    const prefix = `pipeline/${pipelineKey(spec)}/`
+    return new Pipeline(spec, await Checkpoints.load(services.store, `${prefix}lane/`), prefix, services)
+  }
+
+  async #openSource(host: Host): Promise<Source> {
+    const { role, settings } = this.spec.source
+    const source = await role.open(settings, host)
+    try {
+      await source.commit?.(this.checkpoints.cursors(this.spec))
+      if (this.#accepting) this.listener = await source.listen?.()
+      return source
+    } catch (error) {
+      await source.close()
+      throw error
+    }
+  }
+
+  /** Puts the source under `spec`: in place where it can take that, and else by closing it. */
+  async reconfigure(spec: PipelineSpec): Promise<void> {
+    const { settings, resources } = spec.source
+    const running = this.source.current
+    const same = isDeepStrictEqual([settings, resources], [this.spec.source.settings, this.spec.source.resources])
+    this.spec = spec
+    if (running?.update ? await running.update(settings, resources) : same) return
+    await this.services.withDeadline((deadline) => this.close(deadline))
+  }
+
+  /** Opens the source and lets it listen. One that is merely down is left to its lanes, which keep trying. */
+  async accept(): Promise<void> {
+    const source = await this.source.get().catch((error) => {
+      if (errorKind(error) === 'invalid') throw error
+      this.services.log.warn({ pipeline: this.spec.name }, `The source can't be opened yet: ${errorMessage(error)}`)
+    })
+    this.listener ??= await source?.listen?.()
+    this.#accepting = true
+  }
+
+  async stopAccepting(deadline: AbortSignal): Promise<void> {
+    const { listener } = this
+    this.#accepting = false
+    this.listener = undefined
+    await listener?.close(deadline)
+  }
+
+  /** Runs the targets of the current spec. With `restart` unset, running ones are left alone. */
+  async deliver(restart: boolean): Promise<void> {
+    if (!restart && this.targets.length > 0) return
+    const previous = this.targets
+    await this.services.withDeadline((deadline) => this.#closeTargets(deadline))
+    await this.#forgetRemoved()
+    const link = {
+      name: this.spec.name,
+      prefix: this.prefix,
+      sourceId: `${this.services.hubId}/${pipelineKey(this.spec)}`,
+      source: { spec: this.spec.source, slot: this.source },
+      checkpoints: this.checkpoints,
+      withoutCommits: this.#inTurn,
+      commit: () => this.#commit(),
+    }
+    for (const spec of this.spec.targets) {
+      const pace = previous.find((target) => target.spec.name === spec.name)?.pace
+      this.targets.push(await TargetLanes.load(spec, link, this.services, pace))
+    }
+    for (const target of this.targets) target.start()
+  }
+
+  #commit(): Promise<void> {
+    return this.#inTurn(async () => this.source.current?.commit?.(this.checkpoints.cursors(this.spec)))
+  }
+
+  /** All parked rows, with the reader that each belongs to. */
+  async *parkedRows(): AsyncGenerator<{ key: string; reader: string; entity: string }> {
+    const prefix = `${this.prefix}parked/`
+    for await (const [key, { entity }] of this.services.store.list<ParkedEntry>(prefix)) {
+      yield { key, reader: key.slice(prefix.length, key.lastIndexOf('/')), entity }
+    }
+  }
+
+  async #forgetRemoved(): Promise<void> {
+    const gone = (reader: string, id: string): boolean => !hasEntity(this.spec, reader, id)
+    const orphans: StoreEntry[] = []
+    for await (const { key, reader, entity } of this.parkedRows()) if (gone(reader, entity)) orphans.push([key, null])
+    if (orphans.length > 0) await this.services.store.write(orphans)
+    for (const [reader, lane] of this.checkpoints.saved) {
+      if (!Object.keys(lane).some((id) => gone(reader, id))) continue
+      await this.checkpoints.save(reader, Object.fromEntries(Object.entries(lane).filter(([id]) => !gone(reader, id))))
+      await this.#commit().catch((error) => this.services.log.warn({ pipeline: this.spec.name }, errorMessage(error)))
+    }
+  }
+
+  /** Removes what a target that has left the configuration installed and stored. */
+  async destroyTarget(spec: TargetSpec): Promise<void> {
+    await targetSlot(this.services, this.spec.name, spec).destroy()
+    await this.services.dropDatabases(`${this.spec.name}/${spec.name}`)
+    await this.services.store.write([[`${this.prefix}paused/${spec.name}/`, null]])
+  }
+
+  async destroy(): Promise<void> {
+    const { store } = this.services
+    await this.services.withDeadline((deadline) => this.close(deadline))
+    for (const spec of this.spec.targets) await this.destroyTarget(spec)
+    await this.source.destroy()
+    await store.write(await deletionsUnder(store, this.prefix))
+    await this.services.dropDatabases(`${this.spec.name}/${this.spec.source.name}`)
+  }
+
+  async #closeTargets(deadline: AbortSignal): Promise<void> {
+    await Promise.all(this.targets.map((target) => target.close(deadline)))
+    this.targets = []
+  }
+
+  /** Stop accepting, let writes finish, save, commit, close. */
+  async close(deadline: AbortSignal): Promise<void> {
+    await Promise.all([this.stopAccepting(deadline), this.#closeTargets(deadline)])
+    await this.#inTurn(() => this.source.close())
+  }
+
+  async status(): Promise<PipelineStatus> {
+    const { name, source } = this.spec
+    const entities = await Promise.all(this.targets.flatMap(({ lanes }) => lanes.map(laneStatus)))
+    return {
+      name,
+      source: {
+        name: source.name,
+        plugin: source.specifier,
+        url: this.listener?.url,
+        trouble: this.listener?.trouble?.(),
+      },
+      targets: this.targets.map(({ spec, paused }) => ({ name: spec.name, plugin: spec.specifier, paused })),
+      entities: entities.flat(),
+    }
+  }
+}
+
+export function hasEntity(spec: PipelineSpec | undefined, reader: string, id: string): boolean {
+  return (spec?.targets ?? []).some(({ name, entities }) =>
+    entities.some((entity) => entity.id === id && readerName(name, entity.lane) === reader),
+  )
+}

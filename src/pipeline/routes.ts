@@ -1,0 +1,66 @@
+import { type Table, type Target, tableId } from '../../sdk/index.js'
+import { errorMessage } from '../../sdk/kit/index.js'
+import type { Route } from '../delivery/job.js'
+import { type EntityPlan, planEntities } from '../mapping/plan.js'
+import type { EntityCheckpoint, LaneCheckpoint } from './checkpoints.js'
+import type { LaneOptions } from './lane.js'
+
+/** A lane's failure that one entity is to blame for. */
+export class EntityFault extends Error {
+  constructor(
+    readonly entity: string,
+    message: string,
+  ) {
+    super(message)
+  }
+}
+
+/** Checks a lane's mappings against the tables as they are now, and has the target prepare each of its own. */
+export async function prepareRoutes(
+  { entities, log, source, target: { spec } }: LaneOptions,
+  sourceTables: readonly Table[],
+  target: Target,
+  checkpoints: LaneCheckpoint,
+): Promise<Map<string, Route>> {
+  const tables = await spec.role.discover(spec.settings, spec.resources)
+  const all = planEntities({ spec: source.spec, tables: sourceTables }, { spec, tables })
+  const routes = new Map<string, Route>()
+  for (const plan of all.filter(({ entity }) => entities.includes(entity))) {
+    const { entity, faults, unplaced, awaited, mapping } = plan
+    const checkpoint = checkpoints[entity.id]
+    const drifts = source.spec.role.evolves && checkpoint?.checked
+    const problems = [...(awaited ? [awaited] : faults), ...(drifts ? [] : unplaced)].map(({ message }) => message)
+    if (drifts) problems.push(...lostColumns(plan, checkpoint, sourceTables))
+    if (!mapping || !checkpoint || problems.length > 0) throw new EntityFault(entity.id, problems.join(' '))
+
+    const { mapper, table, exists } = mapping
+    for (const { message } of unplaced) log.warn(message)
+    if (!exists && checkpoint.checked && tables.length > 0) {
+      log.warn(
+        `${entity.target} is gone, and is made again for new changes only. "courier resync" copies what the source has.`,
+      )
+    }
+    const feeds = all
+      .flatMap((other) => other.mapping?.mapper.feed ?? [])
+      .filter((feed) => tableId(feed) === tableId(table))
+    const prepared = await target.prepare(table, feeds).catch((error) => {
+      throw new EntityFault(entity.id, errorMessage(error))
+    })
+    routes.set(entity.id, { entity: entity.id, mapper, plan: prepared })
+    checkpoint.checked = true
+    checkpoint.mapped = { columns: JSON.stringify(entity.columns ?? {}), inputs: mapper.inputs }
+  }
+  return routes
+}
+
+/** A column that was matched by name would otherwise just stop being fed, without a word. */
+function lostColumns({ entity }: EntityPlan, { mapped }: EntityCheckpoint, tables: readonly Table[]): string[] {
+  const table = tables.find((candidate) => tableId(candidate) === entity.source)
+  if (!table || mapped?.columns !== JSON.stringify(entity.columns ?? {})) return []
+  return mapped.inputs
+    .filter((input) => !table.columns.some(({ name }) => name.toLowerCase() === input.toLowerCase()))
+    .map(
+      (input) =>
+        `${entity.source} has lost the mapped column "${input}". Under "columns", feed its target column from another, or set it to null.`,
+    )
+}

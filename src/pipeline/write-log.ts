@@ -1,0 +1,62 @@
+import type { Metrics } from '../../sdk/index.js'
+
+export interface WriteRecord {
+  readonly at: string
+  readonly outcome: 'consumed' | 'failed'
+  rows: number
+  durationMs: number
+  readonly error?: string
+}
+
+export type Outcome = 'delivered' | 'filtered' | 'parked' | 'failed'
+
+const KEPT = 100
+
+/** What an entity has done since the hub started: its counts and its latest write records. */
+export class WriteLog {
+  readonly counts: Record<Outcome, number> = { delivered: 0, filtered: 0, parked: 0, failed: 0 }
+  /** Newest last. */
+  readonly records: WriteRecord[] = []
+  readonly #counters: Record<Outcome, (rows: number) => void>
+  /** Consecutive successes between two checkpoints make one record. */
+  #growing: WriteRecord | undefined
+
+  constructor(metrics: Metrics, entity: string) {
+    const counter = (outcome: Outcome): ((rows: number) => void) =>
+      metrics.counter('courier_changes_total', 'Changes, by what became of them.', { entity, outcome })
+    this.#counters = {
+      delivered: counter('delivered'),
+      filtered: counter('filtered'),
+      parked: counter('parked'),
+      failed: counter('failed'),
+    }
+  }
+
+  count(outcome: Outcome, rows: number): void {
+    this.counts[outcome] += rows
+    this.#counters[outcome](rows)
+  }
+
+  consumed(rows: number, durationMs: number): void {
+    this.count('delivered', rows)
+    this.#growing ??= this.#add({ outcome: 'consumed', rows: 0, durationMs: 0 })
+    this.#growing.rows += rows
+    this.#growing.durationMs += durationMs
+  }
+
+  failed(rows: number, durationMs: number, error: string): void {
+    this.count('failed', rows)
+    this.#growing = undefined
+    this.#add({ outcome: 'failed', rows, durationMs, error })
+  }
+
+  checkpointed(): void {
+    this.#growing = undefined
+  }
+
+  #add(fields: Omit<WriteRecord, 'at'>): WriteRecord {
+    const record = { at: new Date().toISOString(), ...fields }
+    if (this.records.push(record) > KEPT) this.records.shift()
+    return record
+  }
+}

@@ -1,0 +1,20 @@
+/** Each way in which the hub refuses a request, with its HTTP status. */
+export const REFUSALS = {
+  BAD_REQUEST: 400,
+  UNAUTHORIZED: 401,
+  FORBIDDEN: 403,
+  NOT_FOUND: 404,
+  CONFLICT: 409,
+  TOO_LARGE: 413,
+  AGENT_UNAVAILABLE: 502,
+} as const
+
+/** A request that can't be met, as opposed to a failure in meeting it. */
+export class Refusal extends Error {
+  constructor(
+    readonly code: keyof typeof REFUSALS,
+    message: string,
+  ) {
+    super(message)
+  }
+}

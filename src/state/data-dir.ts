@@ -1,0 +1,124 @@
+import { randomBytes } from 'node:crypto'
+import { existsSync } from 'node:fs'
+import { chmod, mkdir, readFile, rm } from 'node:fs/promises'
+import { dirname, join } from 'node:path'
+import type { Logger } from '../../sdk/index.js'
+import { syncFolder, writePrivateFile } from './files.js'
+import { SafeLevel } from './level.js'
+import { createSealer, type Sealer } from './seal.js'
+import { localStore, type Store } from './store.js'
+
+export const STORE_FORMAT = 1
+const RESTORE_OR_ACCEPT = 'Restore it from a backup, or go on without it: courier run --accept-loss'
+
+export interface DataDirOptions {
+  readonly masterKey: string | undefined
+  readonly acceptLoss: boolean
+  readonly log: Logger
+}
+
+interface Identity {
+  readonly id: string
+  /** Sealed under the master key, to tell a wrong one at once. */
+  readonly keyCheck: string
+}
+
+/** The folder that holds the store and the agents' databases. The store lists those, so a missing one shows. */
+export class DataDir {
+  readonly #databases = new Map<string, SafeLevel>()
+
+  private constructor(
+    readonly path: string,
+    /** Names this hub in whatever it leaves elsewhere. */
+    readonly hubId: string,
+    readonly store: Store,
+    readonly sealer: Sealer,
+    private readonly storeLevel: SafeLevel,
+    private readonly options: DataDirOptions,
+  ) {}
+
+  static exists(path: string): boolean {
+    return existsSync(join(path, 'store'))
+  }
+
+  static async open(path: string, options: DataDirOptions): Promise<DataDir> {
+    if (!DataDir.exists(path)) {
+      const others = ['agents', 'admin.json'].some((part) => existsSync(join(path, part)))
+      if (others && !options.acceptLoss) {
+        throw new Error(
+          `${join(path, 'store')} is missing, and with it every checkpoint and token. ${RESTORE_OR_ACCEPT}`,
+        )
+      }
+      await mkdir(path, { recursive: true, mode: 0o700 })
+      await chmod(path, 0o700)
+      await syncFolder(dirname(path))
+    }
+    const level = await SafeLevel.open(join(path, 'store'), { ...options, format: STORE_FORMAT })
+    try {
+      if (level.damage) throw new Error(`${level.damage}. ${RESTORE_OR_ACCEPT}`)
+      const store = localStore(level)
+      for await (const [part] of store.list('agents/')) {
+        if (existsSync(join(path, part))) continue
+        if (!options.acceptLoss) throw new Error(`${join(path, part)} is missing. ${RESTORE_OR_ACCEPT}`)
+        options.log.warn(`Going on as told, although ${join(path, part)} is missing.`)
+        await store.write([[part, null]])
+      }
+      const { id, sealer } = await identify(path, store, options.masterKey)
+      return new DataDir(path, id, store, sealer, level, options)
+    } catch (error) {
+      await level.close()
+      throw error
+    }
+  }
+
+  /** `agent` is `pipeline/name`. The database stays open until the hub stops or the agent is dropped. */
+  async database(agent: string, name: string, format: number): Promise<SafeLevel> {
+    if (!/^[\w-]+$/.test(name)) throw new Error(`A database name holds letters, digits, "_" and "-", unlike "${name}".`)
+    const part = `agents/${agent}/${name}`
+    const known = this.#databases.get(part)
+    if (known) return known
+    const database = await SafeLevel.open(join(this.path, part), { ...this.options, format })
+    this.#databases.set(part, database)
+    for (let parent = dirname(part); parent !== '.'; parent = dirname(parent)) {
+      await syncFolder(join(this.path, dirname(parent)))
+    }
+    await this.store.write([[part, { format }]])
+    return database
+  }
+
+  async dropDatabases(agent: string): Promise<void> {
+    for await (const [part] of this.store.list(`agents/${agent}/`)) {
+      await this.#databases.get(part)?.close()
+      this.#databases.delete(part)
+      await this.store.write([[part, null]])
+      await rm(join(this.path, part), { recursive: true, force: true })
+    }
+  }
+
+  async close(): Promise<void> {
+    for (const database of this.#databases.values()) await database.close()
+    await this.storeLevel.close()
+  }
+}
+
+async function identify(
+  path: string,
+  store: Store,
+  givenKey: string | undefined,
+): Promise<{ id: string; sealer: Sealer }> {
+  const keyFile = join(path, 'master.key')
+  const identity = await store.get<Identity>('hub')
+  if (!givenKey && !existsSync(keyFile)) {
+    if (identity) throw new Error(`The master key is missing. Set COURIER_MASTER_KEY, or put ${keyFile} back.`)
+    await writePrivateFile(keyFile, `${randomBytes(32).toString('base64url')}\n`)
+  }
+  const id = identity?.id ?? randomBytes(8).toString('hex')
+  const sealer = await createSealer((givenKey || (await readFile(keyFile, 'utf8'))).trim(), id)
+  if (!identity) await store.write([['hub', { id, keyCheck: sealer.seal(id) } satisfies Identity]])
+  try {
+    if (identity) sealer.unseal(identity.keyCheck)
+  } catch {
+    throw new Error(`${givenKey ? 'COURIER_MASTER_KEY' : keyFile} is not the master key that ${path} was sealed with.`)
+  }
+  return { id, sealer }
+}

@@ -1,0 +1,43 @@
+import type { Database } from '../../sdk/index.js'
+
+/** The hub's own records, as JSON under ordered keys. */
+export interface Store {
+  get<T>(key: string): Promise<T | undefined>
+  list<T>(prefix: string): AsyncIterable<[key: string, value: T]>
+  /** Atomic, in call order, and durable on return. `null` deletes. */
+  write(entries: readonly StoreEntry[]): Promise<void>
+}
+
+export type StoreEntry = readonly [key: string, value: unknown]
+
+const decoder = new TextDecoder()
+
+export function localStore(database: Database): Store {
+  return {
+    async get(key) {
+      const value = await database.get(key)
+      return value && JSON.parse(decoder.decode(value))
+    },
+
+    async *list(prefix) {
+      const lte = `${prefix}\u{10ffff}`
+      for (let page = await database.read({ gt: prefix, lte }); page.length > 0; ) {
+        let gt = prefix
+        for (const [key, value] of page) {
+          gt = key
+          yield [key, JSON.parse(decoder.decode(value))]
+        }
+        page = await database.read({ gt, lte })
+      }
+    },
+
+    write: (entries) =>
+      database.write(entries.map(([key, value]) => [key, value === null ? null : Buffer.from(JSON.stringify(value))])),
+  }
+}
+
+export async function deletionsUnder(store: Store, prefix: string): Promise<StoreEntry[]> {
+  const deletions: StoreEntry[] = []
+  for await (const [key] of store.list(prefix)) deletions.push([key, null])
+  return deletions
+}

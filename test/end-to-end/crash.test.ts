@@ -1,0 +1,94 @@
+import { join } from 'node:path'
+import { setTimeout } from 'node:timers/promises'
+import { expect, test } from 'vitest'
+import { startApi } from '../support/api.js'
+import { freePort, seeded, sql, tempDir, until } from '../support/basics.js'
+import { httpSource, httpTarget, onePipeline, orderEndpoints, orderEntities, sqliteTarget } from '../support/configs.js'
+import { launchHub, runHub, writeConfig } from '../support/process.js'
+
+const KILLS = 24
+const CLIENTS = 8
+const KEYS_EACH = 5
+
+test('no accepted row is lost, changed or reordered, through SIGKILLs at any moment', {
+  timeout: 240_000,
+}, async () => {
+  const api = await startApi()
+  const dir = writeConfig(
+    tempDir(),
+    onePipeline(httpSource(orderEndpoints(), { inboundPort: await freePort() }), [
+      sqliteTarget(orderEntities('main.orders')),
+      httpTarget(api, orderEntities('crm.orders')),
+    ]),
+  )
+  let hub = await runHub(dir)
+  const { send } = hub
+  const accepted = []
+  const expected = new Map()
+  let sending = true
+
+  const clients = Array.from({ length: CLIENTS }, async (_, client) => {
+    const random = seeded(client + 1)
+    for (let step = 0; sending; step++) {
+      const id = client * KEYS_EACH + random.below(KEYS_EACH)
+      const method = expected.has(id) ? random.pick(['PUT', 'PUT', 'DELETE']) : 'POST'
+      const note = method === 'DELETE' ? null : `${client}/${step} 🚚`
+      const { json } = await until(async () => {
+        const answer = await send(method, `/shop/orders/${id}`, note === null ? undefined : { note })
+        return answer.status === 202 && answer
+      }, 60_000)
+      accepted.push({
+        sequence: json.sequence,
+        id,
+        note,
+        operation: { POST: 'Insert', PUT: 'Update', DELETE: 'Delete' }[method],
+      })
+      if (note === null) expected.delete(id)
+      else expected.set(id, note)
+      await setTimeout(random.below(20))
+    }
+  })
+
+  const random = seeded(2030)
+  for (let kill = 0; kill < KILLS; kill++) {
+    const [acceptedBefore, deliveredBefore] = [accepted.length, api.calls.length]
+    await until(() => accepted.length > acceptedBefore && api.calls.length > deliveredBefore)
+    await setTimeout(random.below(500))
+    await hub.kill()
+    if (kill % 4 === 0) {
+      const starting = launchHub(dir)
+      await setTimeout(200 + random.below(700))
+      await starting.kill()
+    }
+    hub = await runHub(dir)
+  }
+  sending = false
+  await Promise.all(clients)
+  await hub.drained('p', 120_000)
+
+  const deliveries = api.calls.map((call) => ({
+    sequence: Number(call.headers['courier-position']),
+    key: call.headers['idempotency-key'],
+    id: Number(call.url.split('/').pop()),
+    ...call.json(),
+  }))
+  const first = new Map()
+  for (const delivery of deliveries) {
+    if (first.has(delivery.sequence)) expect(delivery).toEqual(first.get(delivery.sequence))
+    else first.set(delivery.sequence, delivery)
+  }
+  expect(deliveries.length).toBeGreaterThan(first.size)
+  expect(new Set(deliveries.map(({ key }) => key)).size).toBe(first.size)
+  expect([...first.keys()]).toEqual([...first.keys()].sort((a, b) => a - b))
+  for (const row of accepted) expect(first.get(row.sequence)).toMatchObject(row)
+
+  const atApi = new Map()
+  for (const { id, note, operation } of deliveries) {
+    if (operation === 'Delete') atApi.delete(id)
+    else atApi.set(id, note)
+  }
+  expect(atApi).toEqual(expected)
+  expect(new Map(sql(join(dir, 'target.db'), 'SELECT * FROM orders').map(({ id, note }) => [id, note]))).toEqual(
+    expected,
+  )
+})

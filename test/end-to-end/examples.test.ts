@@ -1,0 +1,71 @@
+import { copyFileSync } from 'node:fs'
+import { createRequire } from 'node:module'
+import { join } from 'node:path'
+import { expect, test } from 'vitest'
+import { startJsonServer } from '../support/api.js'
+import { lacks, ROOT, sql, tempDir } from '../support/basics.js'
+import { launch, pasteCurl, runHub } from '../support/process.js'
+
+function copyOf(example) {
+  const dir = tempDir()
+  copyFileSync(join(ROOT, 'examples', example, 'courier.yaml'), join(dir, 'courier.yaml'))
+  return dir
+}
+
+test.skipIf(lacks('the quickstart', 'curl'))(
+  'the quickstart shows a pasted row reach SQLite, then the API',
+  async () => {
+    const quickstart = launch(process.execPath, ['examples/quickstart/start.js', copyOf('quickstart')])
+    expect(await pasteCurl(quickstart)).toMatch(/^\{"sequence":\d{16}\}\n$/)
+    await quickstart.printed(/The API got.*\n/)
+    expect(quickstart.stdout).toContain(
+      'SQLite has:  {"id":1,"total":9.99,"email":"ada@example.com"}\nThe API got: PUT /orders/1 {"total":9.99,"operation":"Insert"}',
+    )
+    expect((await quickstart.kill('SIGINT')).code).toBe(0)
+  },
+)
+
+test("GitHub's issues payloads reach SQLite and json-server with their values", async () => {
+  const tracker = await startJsonServer({ issues: [] })
+  const env = { PORT: '0', ADMIN_PORT: '0', TRACKER_HOST: tracker.host, GITHUB_WEBHOOK_SECRET: 'a webhook secret' }
+  const hub = await runHub(copyOf('github-issues'), { env })
+  const sent = await launch(process.execPath, ['examples/github-issues/send.js', hub.url], { env }).exited
+  expect(sent).toMatchObject({ code: 0 })
+  await hub.drained('github')
+  await hub.drained('mirror')
+
+  const { examples } = createRequire(import.meta.url)('@octokit/webhooks-examples').find(
+    ({ name }) => name === 'issues',
+  )
+  const newest = new Map()
+  for (const event of examples) {
+    if (!(newest.get(event.issue.id)?.issue.updated_at > event.issue.updated_at)) newest.set(event.issue.id, event)
+  }
+  const events = [...newest.values()].sort((a, b) => a.issue.id - b.issue.id)
+  expect(examples.length).toBeGreaterThan(20)
+  expect(events.length).toBeGreaterThan(1)
+  const common = ({ issue: { id, number, title, body = null, state = null }, repository }) => ({
+    ...{ id, number, title, body, state },
+    repository: repository.full_name,
+  })
+
+  expect(sql(join(hub.dir, 'issues.db'), 'SELECT * FROM issues ORDER BY id')).toEqual(
+    events.map((event) => ({
+      ...common(event),
+      action: event.action,
+      locked: event.issue.locked ? 1 : 0,
+      author: event.issue.user.login,
+      labels: event.issue.labels ? JSON.stringify(event.issue.labels) : null,
+      updated_at: event.issue.updated_at,
+    })),
+  )
+  expect(await tracker.get('/issues?_sort=id')).toEqual(
+    events.map((event) => ({
+      ...common(event),
+      locked: event.issue.locked ?? false,
+      author: { login: event.issue.user.login },
+      labels: event.issue.labels ?? null,
+      updatedAt: event.issue.updated_at,
+    })),
+  )
+})

@@ -1,0 +1,20 @@
+import { defineConfig } from 'tsup'
+
+const libraries = {
+  courier: 'plugins/courier/index.ts',
+  sqlite: 'plugins/sqlite/index.ts',
+  hub: 'src/index.ts',
+  sdk: 'sdk/index.ts',
+  kit: 'sdk/kit/index.ts',
+  testing: 'sdk/testing/index.ts',
+}
+
+export default defineConfig({
+  entry: { ...libraries, cli: 'src/cli/main.ts' },
+  dts: { entry: libraries },
+  format: 'esm',
+  target: 'node20',
+  clean: true,
+  removeNodeProtocol: false,
+  onSuccess: 'node scripts/write-schema.js',
+})
