@@ -58,8 +58,8 @@ export interface EgressSettings {
 }
 
 /**
- * Ordered keys and checksummed values. Keys sort by their UTF-8 bytes; those that begin with `~` are the
- * host's. A call that meets damaged data throws an error whose `code` is `DATA_DAMAGED`.
+ * Ordered keys and checksummed values. Keys sort by their UTF-8 bytes; those from `~` on are the host's.
+ * A call that meets damaged data throws an error whose `code` is `DATA_DAMAGED`.
  */
 export interface Database {
   /** Set when the host found at open that finished writes are gone, and a person has not accepted it. */

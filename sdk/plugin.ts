@@ -1,5 +1,5 @@
 import type { Source, Target } from './agents.js'
-import type { Column, Table } from './data.js'
+import type { Column, Table, TableId } from './data.js'
 import type { Host } from './host.js'
 import type { DeclaredResource, Resource, ResourceKind } from './resources.js'
 import type { JsonSchema, SettingsOf } from './schema.js'
@@ -14,6 +14,26 @@ export interface Plugin {
   readonly source?: SourceRole
   readonly target?: TargetRole
   readonly resources?: Readonly<Record<string, ResourceKind>>
+  readonly routes?: readonly AdminRoute[]
+}
+
+/** An extra route of the admin API. The hub checks the caller and bounds the body before it is called. */
+export interface AdminRoute {
+  readonly method: 'GET' | 'POST'
+  /** With `:name` for a parameter. */
+  readonly path: string
+  readonly access: 'read' | 'write'
+  readonly summary: string
+  /** Throw `invalid` to answer 400. */
+  handle(request: Request, context: RouteContext): Promise<Response>
+}
+
+export interface RouteContext extends Pick<Host, 'resources' | 'egress' | 'masks' | 'database'> {
+  readonly params: Readonly<Record<string, string>>
+  /** Whether the hub masks this column wherever it shows rows. */
+  isMasked(table: TableId, column: string): boolean
+  /** Saves new resources, all or none, with `********` for a secret that is yet to be entered. Let its throw pass. */
+  create(resources: readonly Pick<Resource, 'kind' | 'value'>[]): Promise<void>
 }
 
 export interface Role<Agent, Settings = unknown, Schema = JsonSchema> {

@@ -14,6 +14,17 @@ export interface DeclaredResource extends Resource {
 
 export interface ResourceKind {
   readonly schema: JsonSchema
+  /** Where the admin API serves them, such as `/api-agent/collections`. */
+  readonly path: string
+  /** The kind that each belongs to, and the field that holds that one's id. It goes when its parent does. */
+  readonly parent?: { readonly kind: string; readonly field: string }
+  /** Pure. The id of a value that fits the schema. */
+  idOf(value: unknown): string
+  /**
+   * Pure. Where the resource's secrets are sent. When a save changes that, the hub refuses it or, if forced,
+   * puts `********` in their place until they are entered again.
+   */
+  secretsGoTo?(resource: Resource, all: readonly Resource[]): string | undefined
   /** Pure. Called on every save, with a value that fits the schema. Paths are relative to that value. */
   check(resource: Resource, context: CheckContext): Fault[]
 }

@@ -1,7 +1,8 @@
 import { hash } from 'node:crypto'
-import type { Plugin, TableId } from '../sdk/index.js'
+import type { Plugin, Resource, TableId } from '../sdk/index.js'
 import { loadPlugin } from './config/plugins.js'
 import { type AgentSpec, type PipelineSpec, pipelineKey, type SourceSpec, type TargetSpec } from './config/setup.js'
+import { NOTHING_STORED, type Stored } from './config/stored.js'
 import type { DataDir } from './state/data-dir.js'
 
 type Plain<Spec> = Omit<Spec, 'plugin' | 'role'>
@@ -32,8 +33,7 @@ export function toApplied(spec: PipelineSpec, tables: readonly TableId[]): Appli
 
 /** Equal for two pipelines that would run alike, wherever they stand in the file. */
 export function fingerprint({ source, targets }: AppliedPipeline): string {
-  const resources = (agent: Plain<AgentSpec>): unknown =>
-    agent.resources.map(({ kind, id, value }) => [kind, id, value])
+  const resources = (agent: Plain<AgentSpec>): unknown => agent.resources.map(digestOf)
   const parts = [
     [source.settings, resources(source)],
     ...targets.map((target) => [
@@ -57,12 +57,23 @@ export async function revive<Side extends 'source' | 'target', Spec extends Plai
   return { ...agent, plugin, role }
 }
 
-/** Sealed whole, since settings and resources hold secrets. */
-export async function readApplied({ store, sealer }: DataDir): Promise<AppliedPipeline[]> {
-  const sealed = await store.get<string>('applied')
-  return sealed === undefined ? [] : sealer.unseal(sealed)
+/** What the last `apply` left. Its parts change together, so they are one record. */
+export interface Applied {
+  readonly pipelines: readonly AppliedPipeline[]
+  /** A digest of each resource, to tell the ones that a change saves. */
+  readonly resources: readonly string[]
+  readonly stored: Stored
 }
 
-export function writeApplied({ store, sealer }: DataDir, pipelines: readonly AppliedPipeline[]): Promise<void> {
-  return store.write([['applied', sealer.seal(pipelines)]])
+export const digestOf = ({ kind, id, value }: Resource): string =>
+  hash('sha256', JSON.stringify([kind, id, value]), 'base64url')
+
+/** Sealed whole, since settings and resources hold secrets. */
+export async function readApplied({ store, sealer }: DataDir): Promise<Applied> {
+  const sealed = await store.get<string>('applied')
+  return sealed === undefined ? { pipelines: [], resources: [], stored: NOTHING_STORED } : sealer.unseal(sealed)
+}
+
+export function writeApplied({ store, sealer }: DataDir, applied: Applied): Promise<void> {
+  return store.write([['applied', sealer.seal(applied)]])
 }

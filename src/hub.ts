@@ -1,14 +1,18 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Logger } from 'pino'
-import type { ExampleRequest } from '../sdk/index.js'
+import type { ExampleRequest, Path } from '../sdk/index.js'
 import { oneAtATime } from '../sdk/kit/index.js'
 import { Access } from './access/access.js'
 import { writeAdminFile } from './access/token-files.js'
 import { type AdminServer, startAdminServer } from './admin/server.js'
+import { readApplied } from './applied.js'
 import { loadSetup } from './config/check.js'
 import { type ConfigDocument, ConfigError } from './config/document.js'
+import { describeFaults } from './config/inspect.js'
+import { resolveSetup } from './config/resolve.js'
 import type { Setup } from './config/setup.js'
 import type { ConfigSource } from './config/source.js'
+import type { Edit, Stored } from './config/stored.js'
 import { Services } from './host.js'
 import { createLog, type LogOptions, Secrets } from './log.js'
 import { HubMetrics } from './metrics.js'
@@ -107,12 +111,18 @@ class CoreHub implements Hub {
         const runtime = new Runtime(services, this.options.plugins ?? [])
         this.#runtime = runtime
         if (setup.admin.enabled) {
-          const control = { runtime, change: this.#change.bind(this), reload: this.reload.bind(this) }
+          const control = {
+            runtime,
+            change: this.#change.bind(this),
+            reload: this.reload.bind(this),
+            edit: this.#edit.bind(this),
+            document: () => this.loaded.document,
+          }
           this.#admin = await startAdminServer(setup.admin, control)
           services.egress = { ...services.egress, adminPort: this.#admin.port }
           await writeAdminFile(access, setup.dataDir, this.#admin)
         }
-        await this.#apply(runtime, this.loaded, force)
+        await this.#apply(runtime, this.loaded.document, (await readApplied(this.#dataDir)).stored, force)
       } catch (error) {
         await this.#close()
         throw this.#withoutSecrets(error)
@@ -125,13 +135,12 @@ class CoreHub implements Hub {
       const { plugins, env, log } = this.options
       const options = config ? { config, baseDir: this.loaded.document.baseDir, plugins, env, log } : this.options
       const loaded = await loadSetup(options)
-      this.#secrets.add(loaded.setup.secrets)
       for (const key of ['dataDir', 'admin'] as const) {
         if (isDeepStrictEqual(loaded.setup[key], this.loaded.setup[key])) continue
         throw new ConfigError([`${loaded.document.locate([key])} "${key}" changes only with a restart.`])
       }
       const renewTls = await this.#admin?.readKeystore()
-      await this.#apply(runtime, loaded, force)
+      await this.#apply(runtime, loaded.document, runtime.setup?.stored, force)
       renewTls?.()
       if (this.#admin) await writeAdminFile(runtime.services.access, loaded.setup.dataDir, this.#admin)
       this.options = options
@@ -160,9 +169,26 @@ class CoreHub implements Hub {
     return this.options.env ?? process.env
   }
 
-  #apply(runtime: Runtime, loaded: Loaded, force: boolean): Promise<void> {
+  /** The one way in for start, reload and the admin API. */
+  async #apply(
+    runtime: Runtime,
+    document: ConfigDocument,
+    stored: Stored | undefined,
+    force: boolean,
+    edited?: Path,
+  ): Promise<void> {
+    const { setup, faults } = await resolveSetup(document, this.options.plugins ?? [], stored)
+    if (faults.length > 0) throw new ConfigError(describeFaults(faults, document, setup))
+    this.#secrets.add(setup.secrets)
     const allowLocalEgress = this.#env.GS_COURIER_ALLOW_LOCAL_EGRESS?.trim().toLowerCase() === 'true'
-    return runtime.apply({ ...loaded, allowLocalEgress, force })
+    await runtime.apply({ document, setup, allowLocalEgress, force, edited })
+  }
+
+  #edit(force: boolean, edit: (setup: Setup) => Edit): Promise<void> {
+    return this.#change(async (runtime) => {
+      const { stored, path } = edit(runtime.running)
+      await this.#apply(runtime, this.loaded.document, stored, force, path)
+    })
   }
 
   #change<T>(task: (runtime: Runtime) => Promise<T>): Promise<T> {

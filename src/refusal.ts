@@ -5,11 +5,16 @@ export const REFUSALS = {
   FORBIDDEN: 403,
   NOT_FOUND: 404,
   CONFLICT: 409,
+  OWNED_BY_FILE: 409,
+  WOULD_STRAND: 409,
+  WOULD_BREAK: 409,
+  WOULD_MOVE_SECRETS: 409,
   TOO_LARGE: 413,
+  TOO_MANY_ATTEMPTS: 429,
   AGENT_UNAVAILABLE: 502,
 } as const
 
-/** A request that can't be met, as opposed to a failure in meeting it. */
+/** A request that can't be met, as opposed to a failure in meeting it. The `WOULD_` ones yield to force. */
 export class Refusal extends Error {
   constructor(
     readonly code: keyof typeof REFUSALS,

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Plugin, Sample } from '../sdk/index.js'
 import { errorMessage, suggest } from '../sdk/kit/index.js'
+import { unknownAccess } from './access/schemas.js'
 import { createDeclaredTokens, updateDeclaredTokens } from './access/token-files.js'
 import { type AppliedPipeline, fingerprint, readApplied, revive, writeApplied } from './applied.js'
-import type { ConfigDocument } from './config/document.js'
 import { type PipelineSpec, pipelineKey, type Setup } from './config/setup.js'
 import type { Services } from './host.js'
 import { hazardsOf } from './pipeline/hazards.js'
@@ -11,15 +11,7 @@ import { Pipeline } from './pipeline/pipeline.js'
 import type { EntityStatus, HubStatus } from './pipeline/status.js'
 import type { TargetLanes } from './pipeline/target-lanes.js'
 import { Refusal } from './refusal.js'
-import { vet } from './vet.js'
-
-export interface Candidate {
-  readonly document: ConfigDocument
-  readonly setup: Setup
-  readonly allowLocalEgress: boolean
-  /** Apply it although rows would be stranded or delivered out of order. */
-  readonly force: boolean
-}
+import { type Candidate, vet } from './vet.js'
 
 /** The running pipelines, and the one way in which they change. Its caller makes one change at a time. */
 export class Runtime {
@@ -67,15 +59,22 @@ export class Runtime {
     )
   }
 
+  get running(): Setup {
+    if (!this.setup) throw new Refusal('CONFLICT', 'The hub is not running.')
+    return this.setup
+  }
+
   get pipelines(): readonly Pipeline[] {
     return this.#pipelines
   }
 
   /** Validates, checks the backlog and swaps. If it throws before the swap is stored, nothing has changed. */
-  async apply({ document, setup, allowLocalEgress, force }: Candidate): Promise<void> {
+  async apply(candidate: Candidate): Promise<void> {
+    const { document, setup, allowLocalEgress, force } = candidate
     const { services } = this
-    const before = await readApplied(services.dataDir)
-    const after = await vet(document, setup, before, services.access)
+    const earlier = await readApplied(services.dataDir)
+    const applied = await vet(candidate, earlier, services.access)
+    const [before, after] = [earlier.pipelines, applied.pipelines]
     const running = new Map(this.#pipelines.map((pipeline) => [pipelineKey(pipeline.spec), pipeline]))
     const specs = new Map(this.#pipelines.map((pipeline) => [pipeline, pipeline.spec]))
     const next = new Map<Pipeline, PipelineSpec>()
@@ -91,15 +90,15 @@ export class Runtime {
     const refuseHazards = async (): Promise<void> => {
       const hazards: string[] = []
       for (const pipeline of force ? [] : [...next.keys(), ...leaving]) {
-        const tablesIn = (list: AppliedPipeline[]): readonly string[] =>
+        const tablesIn = (list: readonly AppliedPipeline[]): readonly string[] =>
           list.find(({ key }) => key === pipelineKey(pipeline.spec))?.tables ?? []
         const vanishing = tablesIn(before).filter((table) => !tablesIn(after).includes(table))
         hazards.push(...(await hazardsOf(pipeline, next.get(pipeline), vanishing)))
       }
       if (hazards.length === 0) return
       throw new Refusal(
-        'CONFLICT',
-        `${hazards.join('\n')}\nLet those rows be delivered first, or repeat this with --force.`,
+        'WOULD_STRAND',
+        `${hazards.join('\n')}\nLet those rows be delivered first, or force the change.`,
       )
     }
 
@@ -116,7 +115,8 @@ export class Runtime {
       // Again, for the rows that were accepted since the first look.
       if (specs.size > 0) await refuseHazards()
       await createDeclaredTokens(services.access, setup.pipelines)
-      await writeApplied(services.dataDir, after)
+      await services.access.save(unknownAccess(services.access, setup.access))
+      await writeApplied(services.dataDir, applied)
     } catch (error) {
       await this.#turnBack([...next.keys(), ...leaving], specs)
       throw error
@@ -163,10 +163,10 @@ export class Runtime {
         old.targets.map((target) => revive('target', target, this.plugins, baseDir)),
       )
       const loaded = targets.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : []))
-      return await Pipeline.load({ name: old.name, source, targets: loaded }, this.services)
+      return await Pipeline.load({ name: old.name, path: [], written: {}, source, targets: loaded }, this.services)
     } catch (error) {
       const message = `The removed pipeline "${old.name}" can't be checked for undelivered rows or cleaned up. ${errorMessage(error)}`
-      if (!force) throw new Refusal('CONFLICT', `${message}\nTo go on all the same, repeat this with --force.`)
+      if (!force) throw new Refusal('WOULD_STRAND', `${message}\nTo go on all the same, force the change.`)
       this.services.log.warn(message)
       return undefined
     }

@@ -1,46 +1,60 @@
-import { isDeepStrictEqual } from 'node:util'
-import type { Caller, Fault } from '../sdk/index.js'
+import type { Caller, Fault, Path } from '../sdk/index.js'
 import type { Access } from './access/access.js'
 import { callerOf, INBOUND_SCOPE, reaches, tokenState } from './access/model.js'
+import { unknownAccess } from './access/schemas.js'
 import { findDeclared } from './access/token-files.js'
-import { type AppliedPipeline, fingerprint, toApplied } from './applied.js'
+import { type Applied, type AppliedPipeline, digestOf, fingerprint, toApplied } from './applied.js'
 import { type ConfigDocument, ConfigError } from './config/document.js'
 import { describeFaults, type Inspection, inspectPipeline, resourceFaults } from './config/inspect.js'
+import { isUnder } from './config/resolve.js'
 import type { PlacedResource, Setup } from './config/setup.js'
+import { Refusal } from './refusal.js'
+
+export interface Candidate {
+  readonly document: ConfigDocument
+  readonly setup: Setup
+  readonly allowLocalEgress: boolean
+  /** Apply it although rows would be stranded or delivered out of order, or an edit would break an entity. */
+  readonly force: boolean
+  /** For a change through the admin API: what it saves. */
+  readonly edited?: Path | undefined
+}
 
 /** A database that doesn't answer must not keep the listeners from starting. */
 const DISCOVERY_MS = 3000
 
-/**
- * Checks a candidate against its agents and against what was applied before it, and answers the record of it.
- * Throws a ConfigError for any fault that the candidate brings.
- */
+/** Checks a candidate against its agents and against what was applied before it. Throws for any fault that it brings. */
 export async function vet(
-  document: ConfigDocument,
-  setup: Setup,
-  before: readonly AppliedPipeline[],
+  { document, setup, force, edited = [] }: Candidate,
+  before: Applied,
   access: Access,
-): Promise<AppliedPipeline[]> {
-  const refuse = (faults: readonly Fault[]): void => {
-    if (faults.length > 0) throw new ConfigError(describeFaults(faults, document, setup))
-  }
-  const saved = before.flatMap(({ source }) => source.resources)
-  const isSaved = ({ kind, id, value }: PlacedResource): boolean =>
-    saved.some((other) => other.kind === kind && other.id === id && isDeepStrictEqual(other.value, value))
+): Promise<Applied> {
+  const describe = (faults: readonly Fault[]): string[] => describeFaults(faults, document, setup)
+  const saved = new Set(before.resources)
   // Tokens that expire or are revoked after a resource was saved never stop the hub.
-  refuse(resourceFaults(setup, (resource) => (isSaved(resource) ? undefined : callersOf(resource, setup, access))))
+  const unsound = resourceFaults(setup, (resource) =>
+    saved.has(digestOf(resource)) ? undefined : callersOf(resource, setup, access),
+  )
+  if (unsound.length > 0) throw new ConfigError(describe(unsound))
 
   const inspections = await Promise.all(setup.pipelines.map((pipeline) => inspectPipeline(pipeline, DISCOVERY_MS)))
   const results = inspections.map((inspection) => {
     const { pipeline, tables = [] } = inspection
     const applied = toApplied(pipeline, pipeline.source.role.evolves ? [] : tables)
-    const earlier = before.find(({ key }) => key === applied.key)
+    const earlier = before.pipelines.find(({ key }) => key === applied.key)
     // A database that has changed under an unchanged pipeline stops that pipeline's lanes, and no more.
     const unchanged = earlier && fingerprint(earlier) === fingerprint(applied)
     return { applied, faults: unchanged ? [] : faultsOf(inspection, earlier) }
   })
-  refuse(results.flatMap(({ faults }) => faults))
-  return results.map(({ applied }) => applied)
+  const faults = results.flatMap((result) => result.faults)
+  const own = faults.filter(({ path }) => isUnder(path, edited))
+  if (own.length > 0) throw new ConfigError(describe(own))
+  if (faults.length > 0 && !force) throw new Refusal('WOULD_BREAK', describe(faults).join('\n'))
+  return {
+    pipelines: results.map(({ applied }) => applied),
+    resources: [...setup.resources.values()].flat().map(digestOf),
+    stored: setup.stored,
+  }
 }
 
 function faultsOf({ pipeline, faults, plans }: Inspection, earlier: AppliedPipeline | undefined): Fault[] {
@@ -54,19 +68,23 @@ function faultsOf({ pipeline, faults, plans }: Inspection, earlier: AppliedPipel
   ]
 }
 
+/** A resource that no agent declares may come to be served by any. */
 function callersOf({ owner }: PlacedResource, setup: Setup, access: Access): Caller[] {
-  const declared = setup.pipelines.find(({ name }) => name === owner.pipeline)?.source.tokens ?? []
-  const fromFile = declared.flatMap(({ name, collections }) => {
-    const token = findDeclared(access, owner.pipeline, name)
-    if (!token) return [{ tokenIds: [], collections }]
-    return tokenState(token) === 'active' ? [{ ...callerOf(token), collections }] : []
-  })
-  const stored = [...access.tokens.values()].filter(
+  const fromFile = setup.pipelines
+    .filter(({ name }) => !owner || name === owner.pipeline)
+    .flatMap((pipeline) =>
+      pipeline.source.tokens.flatMap(({ name, collections }) => {
+        const token = findDeclared(access, pipeline.name, name)
+        if (!token) return [{ tokenIds: [], collections }]
+        return tokenState(token) === 'active' ? [{ ...callerOf(token), collections }] : []
+      }),
+    )
+  const stored = [...access.tokens.values(), ...unknownAccess(access, setup.access).tokens].filter(
     (token) =>
       !token.outputFile &&
       tokenState(token) === 'active' &&
       token.permissionScopes.includes(INBOUND_SCOPE) &&
-      reaches(token, owner.pipeline, owner.agent),
+      (!owner || reaches(token, owner.pipeline, owner.agent)),
   )
   return [...fromFile, ...stored.map(callerOf)]
 }

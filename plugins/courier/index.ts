@@ -1,7 +1,11 @@
 import { API_VERSION, type Plugin } from '../../sdk/index.js'
+import { importRoute } from './admin/import.js'
+import { previewRoutes } from './admin/preview.js'
+import { testRequestRoutes } from './admin/test-request.js'
+import { idOf } from './definitions/common.js'
 import { inboundCollectionSchema, inboundEndpointSchema } from './definitions/inbound.js'
 import { checkInboundCollection, checkInboundEndpoint } from './definitions/inbound-check.js'
-import { outboundCollectionSchema, outboundEndpointSchema } from './definitions/outbound.js'
+import { originsOf, outboundCollectionSchema, outboundEndpointSchema } from './definitions/outbound.js'
 import { checkOutboundCollection, checkOutboundEndpoint } from './definitions/outbound-check.js'
 import { httpSource } from './inbound/source.js'
 import { httpTarget } from './outbound/target.js'
@@ -13,11 +17,36 @@ const courier: Plugin = {
   source: httpSource,
   target: httpTarget,
   resources: {
-    'inbound-collection': { schema: inboundCollectionSchema, check: checkInboundCollection },
-    'inbound-endpoint': { schema: inboundEndpointSchema, check: checkInboundEndpoint },
-    'outbound-collection': { schema: outboundCollectionSchema, check: checkOutboundCollection },
-    'outbound-endpoint': { schema: outboundEndpointSchema, check: checkOutboundEndpoint },
+    'inbound-collection': {
+      path: '/api-agent/inbound/collections',
+      schema: inboundCollectionSchema,
+      idOf,
+      check: checkInboundCollection,
+    },
+    'inbound-endpoint': {
+      path: '/api-agent/inbound/endpoints',
+      schema: inboundEndpointSchema,
+      parent: { kind: 'inbound-collection', field: 'collectionId' },
+      idOf,
+      check: checkInboundEndpoint,
+    },
+    'outbound-collection': {
+      path: '/api-agent/collections',
+      schema: outboundCollectionSchema,
+      idOf,
+      check: checkOutboundCollection,
+      secretsGoTo: originsOf,
+    },
+    'outbound-endpoint': {
+      path: '/api-agent/endpoints',
+      schema: outboundEndpointSchema,
+      parent: { kind: 'outbound-collection', field: 'collectionId' },
+      idOf,
+      check: checkOutboundEndpoint,
+      secretsGoTo: originsOf,
+    },
   },
+  routes: [...previewRoutes, ...testRequestRoutes, importRoute],
 }
 
 export default courier

@@ -16,6 +16,7 @@ import { Capture, type Shape } from './capture.js'
 import { asSource, nameOf, readTable, type SqliteTable } from './catalog.js'
 import { Connection, type Db } from './connection.js'
 import { PAGE_ROWS, readPage, takePage, toRow } from './snapshot.js'
+import { PLACEHOLDER } from './triggers.js'
 import type { Stored } from './values.js'
 
 const positionOf = (sequence: number): Position => String(sequence).padStart(16, '0')
@@ -72,7 +73,7 @@ export function openSource({ path, pollIntervalMs }: { path: string; pollInterva
       const [sequence, shapeId, op] = [Number(logged[0]), Number(logged[1]), logged[2] as Operation]
       const shape = shapes.get(shapeId)
       const reader = shape && followed.get(shape.table)
-      if (!shape || !reader || sequence <= reader.from) continue
+      if (!shape || !reader || sequence <= reader.from || logged[2] === PLACEHOLDER) continue
       const [old, now] = [(index: number) => logged[3 + 2 * index], (index: number) => logged[4 + 2 * index]]
       const before = op === 'Insert' ? undefined : toRow(shape.columns, old)
       const row = op === 'Delete' ? undefined : toRow(shape.columns, now)
@@ -167,7 +168,7 @@ export function openSource({ path, pollIntervalMs }: { path: string; pollInterva
     async backlog(cursors) {
       if (!connection.exists) return cursors.map(() => ({ rows: 0 }))
       const { prefix } = capture
-      const sql = `SELECT count(*), min(seq) FROM ${prefix}_log WHERE seq > ? AND shape IN (SELECT id FROM ${prefix}_shapes WHERE tbl = ?)`
+      const sql = `SELECT count(*), min(seq) FROM ${prefix}_log WHERE seq > ? AND op != '${PLACEHOLDER}' AND shape IN (SELECT id FROM ${prefix}_shapes WHERE tbl = ?)`
       return connection.read((db) =>
         cursors.map(({ table, position }) => {
           if (!capture.isInstalled(db)) return { rows: 0 }

@@ -71,6 +71,8 @@ export function openTarget(path: string, host: Host): Target {
 
     async write(writes, { lane, receipt, signal }) {
       const apply = (db: Db): number => {
+        // A source may have checked its foreign keys only at the end of a transaction.
+        db.exec('PRAGMA defer_foreign_keys = ON')
         const version = connection.schemaVersion()
         const unapplied = writes.filter((write) => !writerFor(db, write.table, version).apply(write)).length
         if (receipt)

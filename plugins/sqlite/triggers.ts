@@ -3,6 +3,9 @@ import { asSource, type SqliteTable, type UniqueIndex } from './catalog.js'
 
 export const TRIGGER_KINDS = ['before_insert', 'before_update', 'insert', 'update', 'delete'] as const
 
+/** The `op` of a log row that stands for no change. */
+export const PLACEHOLDER = 'None'
+
 export const triggerName = (prefix: string, kind: string, table: string): string => `${prefix}_${kind}_${table}`
 
 /**
@@ -27,6 +30,8 @@ export function triggerStatements(prefix: string, table: SqliteTable, shape: num
       .join(' AND ')
   const rivalIs = (row: string): string => key.map((column) => `${slotOf(column)} IS +${row}.${column}`).join(' AND ')
   const mine = `${rivals}.shape = ${shape}`
+  /** A rival whose delete trigger did fire, as it does under `recursive_triggers`, has its shape negated. */
+  const [logged, mineOrLogged] = [`${rivals}.shape = -${shape}`, `abs(${rivals}.shape) = ${shape}`]
   const stillThere = `EXISTS (SELECT 1 FROM ${name} WHERE ${hasKey(slotOf)})`
 
   const conflicts = [
@@ -36,33 +41,52 @@ export function triggerStatements(prefix: string, table: SqliteTable, shape: num
     ...table.indexes.map((index) => conflictOn(index, columns)),
   ]
   const noteRivals = (except: string): string => `
-  DELETE FROM ${rivals} WHERE ${mine} AND ${stillThere};
+  DELETE FROM ${rivals} WHERE ${logged} OR ${mine} AND ${stillThere};
   INSERT INTO ${rivals} (shape, ${slots('b')}) SELECT ${shape}, ${valuesOf(name)} FROM ${name}
     WHERE (${[...new Set(conflicts)].map((conflict) => `(${conflict})`).join(' OR ')})${except};`
-  const logRivals = `
-  INSERT INTO ${log} (shape, op, ${slots('b')}) SELECT shape, 'Delete', ${slots('b')} FROM ${rivals} WHERE ${mine} AND NOT ${stillThere};`
+  const logRivals = (orReplaced = '0'): string => `
+  INSERT INTO ${log} (shape, op, ${slots('b')}) SELECT shape, 'Delete', ${slots('b')} FROM ${rivals} WHERE ${mine} AND (NOT ${stillThere} OR ${orReplaced});`
   // The row is read back, not taken from NEW: the application's own triggers may have changed it since.
-  const logWrite = (op: string, before: string, join: string): string => `${logRivals}
+  const isNew = hasKey((column) => `NEW.${column}`)
+  const logWrite = (op: string, before: string, join: string, unless = '0'): string => `
   INSERT INTO ${log} (shape, op, ${slots('b')}, ${slots('a')}) SELECT ${shape}, ${op}, ${before}, ${valuesOf(name)}
-    FROM ${name}${join} WHERE ${hasKey((column) => `NEW.${column}`)};
-  DELETE FROM ${rivals} WHERE ${mine};`
+    FROM ${name}${join} WHERE ${isNew} AND NOT (${unless});`
+  const forgetRivals = `
+  DELETE FROM ${rivals} WHERE ${mineOrLogged};`
+
+  // ON UPDATE CASCADE changes the children before the parent's AFTER trigger runs, and a target needs the
+  // parent first. So a change of key takes its place in the log beforehand, and is filled in afterwards.
+  const moves = key.map((column) => `OLD.${column} IS NOT NEW.${column}`).join(' OR ')
+  const usesPlace = `(${moves}) AND NOT EXISTS (SELECT 1 FROM ${rivals} WHERE ${mineOrLogged})`
+  const holdPlace = `
+  INSERT INTO ${log} (shape, op, ${slots('b')}) SELECT ${shape}, '${PLACEHOLDER}', ${valuesOf('OLD')} WHERE ${moves};`
+  const wasOld = key.map((column) => `b${columns.indexOf(column)} IS +OLD.${column}`).join(' AND ')
+  const fillPlace = `
+  UPDATE ${log} SET op = 'Update', (${slots('a')}) = (SELECT ${valuesOf('NEW')})
+    WHERE seq = CASE WHEN ${usesPlace} THEN
+      (SELECT seq FROM ${log} WHERE shape = ${shape} AND op = '${PLACEHOLDER}' AND ${wasOld} ORDER BY seq DESC LIMIT 1) END;`
 
   const bodies: Record<(typeof TRIGGER_KINDS)[number], [event: string, body: string]> = {
     before_insert: ['BEFORE INSERT', noteRivals('')],
-    before_update: ['BEFORE UPDATE', noteRivals(` AND NOT (${hasKey((column) => `OLD.${column}`)})`)],
+    before_update: ['BEFORE UPDATE', noteRivals(` AND NOT (${hasKey((column) => `OLD.${column}`)})`) + holdPlace],
     insert: [
       'AFTER INSERT',
-      logWrite(
-        `CASE WHEN ${rivals}.shape IS NULL THEN 'Insert' ELSE 'Update' END`,
-        columns.map(slotOf).join(', '),
-        ` LEFT JOIN ${rivals} ON ${mine} AND ${rivalIs('NEW')}`,
-      ),
+      logRivals() +
+        logWrite(
+          `CASE WHEN ${rivals}.shape IS NULL THEN 'Insert' ELSE 'Update' END`,
+          columns.map(slotOf).join(', '),
+          ` LEFT JOIN ${rivals} ON ${mine} AND ${rivalIs('NEW')}`,
+        ) +
+        forgetRivals,
     ],
-    update: ['AFTER UPDATE', logWrite("'Update'", valuesOf('OLD'), '')],
+    update: [
+      'AFTER UPDATE',
+      logRivals(rivalIs('NEW')) + logWrite("'Update'", valuesOf('OLD'), '', usesPlace) + fillPlace + forgetRivals,
+    ],
     delete: [
       'AFTER DELETE',
       `
-  DELETE FROM ${rivals} WHERE ${mine} AND ${rivalIs('OLD')};
+  UPDATE ${rivals} SET shape = -shape WHERE ${mine} AND ${rivalIs('OLD')};
   INSERT INTO ${log} (shape, op, ${slots('b')}) VALUES (${shape}, 'Delete', ${valuesOf('OLD')});`,
     ],
   }

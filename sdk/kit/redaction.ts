@@ -15,11 +15,17 @@ export function redactor(secrets: Iterable<string>): Redact {
     .flatMap((secret) =>
       secret.length < SHORT
         ? [`(?<![\\p{L}\\p{N}])(?:${anySpelling(secret)}|${anySpelling(base64(secret, 0))})(?![\\p{L}\\p{N}])`]
-        : [secret, ...base64Cores(secret)].map(anySpelling),
+        : [secret, ...new Set(onTheWire(secret).flatMap(base64Cores))].map(anySpelling),
     )
   if (patterns.length === 0) return (text) => text
   const pattern = new RegExp(patterns.join('|'), 'giu')
   return (text) => text.replace(pattern, MASK)
+}
+
+/** An API may echo, in Base64, a URL, form or JSON text that holds the secret. */
+function onTheWire(secret: string): string[] {
+  const inForm = String(new URLSearchParams({ '': secret })).slice(1)
+  return [secret, encodeURIComponent(secret.toWellFormed()), inForm, JSON.stringify(secret).slice(1, -1)]
 }
 
 function base64(secret: string, offset: number): string {

@@ -26,6 +26,7 @@ export interface ReadSettings {
   readonly secrets: string[]
 }
 
+const MAX_DEPTH = 64
 const validators = new WeakMap<object, ValidateFunction>()
 
 /**
@@ -33,10 +34,21 @@ const validators = new WeakMap<object, ValidateFunction>()
  * paths relative to `baseDir`. Then validates them and fills in defaults. `input` is left as it is.
  */
 export function readSettings(schema: JsonSchema, input: unknown, baseDir: string): ReadSettings {
+  const { value, faults, secrets } = respell(schema, input, baseDir)
+  const validate = validatorOf(schema)
+  if (!validate(value)) faults.push(...(validate.errors ?? []).flatMap((error) => faultOf(error, value)))
+  const places = new Set<string>()
+  const firstAtItsPlace = ({ path }: Fault): boolean => places.size < places.add(path.join('/')).size
+  return { value, faults: faults.filter(firstAtItsPlace), secrets }
+}
+
+/** The first half of `readSettings`: a copy in the schema's own spellings. Without `baseDir`, paths stay. */
+export function respell(schema: JsonSchema, input: unknown, baseDir?: string): ReadSettings {
   const faults: Fault[] = []
   const secrets: string[] = []
 
   function tidy(shape: Shape, given: unknown, path: Path): unknown {
+    if (path.length > MAX_DEPTH) return void faults.push({ path, message: `It nests deeper than ${MAX_DEPTH} levels.` })
     const bare = shape['x-shorthand']
     const value = bare && given !== null && !isRecord(given) ? { [bare]: given } : given
     if (Array.isArray(value)) return value.map((item, index) => tidy(shape.items ?? {}, item, [...path, index]))
@@ -44,7 +56,7 @@ export function readSettings(schema: JsonSchema, input: unknown, baseDir: string
     const scalar = tidyScalar(shape, value)
     if (typeof scalar !== 'string') return scalar
     if (shape.writeOnly) secrets.push(scalar)
-    return shape.format === 'path' && scalar !== '' ? resolve(baseDir, scalar) : scalar
+    return shape.format === 'path' && scalar !== '' && baseDir !== undefined ? resolve(baseDir, scalar) : scalar
   }
 
   function tidyObject(shape: Shape, value: Record<string, unknown>, path: Path): unknown {
@@ -64,12 +76,7 @@ export function readSettings(schema: JsonSchema, input: unknown, baseDir: string
     return Object.fromEntries(entries)
   }
 
-  const value = tidy(schema as Shape, input, [])
-  const validate = validatorOf(schema)
-  if (!validate(value)) faults.push(...(validate.errors ?? []).flatMap((error) => faultOf(error, value)))
-  const places = new Set<string>()
-  const firstAtItsPlace = ({ path }: Fault): boolean => places.size < places.add(path.join('/')).size
-  return { value, faults: faults.filter(firstAtItsPlace), secrets }
+  return { value: tidy(schema as Shape, input, []), faults, secrets }
 }
 
 function tidyScalar(shape: Shape, value: unknown): unknown {

@@ -40,6 +40,7 @@ export function mintToken(request: TokenRequest, owner: string): { token: Token;
 /** Users and tokens. All are in memory, so a verdict costs one hash and a change takes effect at once. */
 export class Access {
   readonly users = new Map<string, User>()
+  readonly removedUsers = new Set<string>()
   readonly tokens = new Map<string, Token>()
   readonly #byHash = new Map<string, Token>()
 
@@ -48,6 +49,7 @@ export class Access {
   static async load(store: Store): Promise<Access> {
     const access = new Access(store)
     for await (const [, user] of store.list<User>('user/')) access.users.set(user.name, user)
+    for await (const [, name] of store.list<string>('removed-user/')) access.removedUsers.add(name)
     for await (const [, token] of store.list<Token>('token/')) access.#remember(token)
     if (access.users.size === 0) {
       await access.save({ users: [{ name: FIRST_USER, role: 'SUPER_ADMIN', createdAt: new Date().toISOString() }] })
@@ -64,14 +66,18 @@ export class Access {
   /** One atomic, durable change. */
   async save(change: { users?: User[]; tokens?: Token[]; removedUsers?: string[] }): Promise<void> {
     const { users = [], tokens = [], removedUsers = [] } = change
+    if (users.length + tokens.length + removedUsers.length === 0) return
     await this.store.write([
       ...users.map((user) => [`user/${user.name}`, user] as const),
       ...tokens.map((token) => [`token/${token.id}`, token] as const),
-      ...removedUsers.map((name) => [`user/${name}`, null] as const),
+      ...removedUsers.flatMap((name) => [[`user/${name}`, null] as const, [`removed-user/${name}`, name] as const]),
     ])
     for (const user of users) this.users.set(user.name, user)
     for (const token of tokens) this.#remember(token)
-    for (const name of removedUsers) this.users.delete(name)
+    for (const name of removedUsers) {
+      this.users.delete(name)
+      this.removedUsers.add(name)
+    }
   }
 
   #remember(token: Token): void {

@@ -7,8 +7,11 @@ export const INBOUND_SCOPE = 'gluesync.https_agent'
 export const PERMISSION_SCOPES = [INBOUND_SCOPE, 'gluesync.api', 'gluesync.api_read'] as const
 export type PermissionScope = (typeof PERMISSION_SCOPES)[number]
 
+/** The name of the token that the hub makes for the CLI. */
+export const ADMIN_FILE_TOKEN = 'admin.json'
+
 /** What an admin route asks of its caller. */
-export type AccessLevel = 'monitor' | 'read' | 'write'
+export type AccessLevel = 'monitor' | 'read' | 'write' | 'super'
 
 export interface User {
   readonly name: string
@@ -76,9 +79,15 @@ export function mayWrite(role: UserRole): boolean {
 
 /** Why the principal may not use a route of this level, if it may not. */
 export function adminObjection({ user, token }: Principal, level: AccessLevel): string | undefined {
-  const scopes: PermissionScope[] = level === 'write' ? ['gluesync.api'] : ['gluesync.api', 'gluesync.api_read']
+  const changes = level === 'write' || level === 'super'
+  const scopes: PermissionScope[] = changes ? ['gluesync.api'] : ['gluesync.api', 'gluesync.api_read']
   if (!scopes.some((scope) => token.permissionScopes.includes(scope)))
     return `The token lacks the scope ${scopes.join(' or ')}.`
-  const permitted = level === 'monitor' || (level === 'read' ? user.role !== 'MONITOR' : mayWrite(user.role))
+  const permitted = {
+    monitor: true,
+    read: user.role !== 'MONITOR',
+    write: mayWrite(user.role),
+    super: user.role === 'SUPER_ADMIN',
+  }[level]
   return permitted ? undefined : `A ${user.role} may not do this.`
 }

@@ -7,7 +7,7 @@ import type { DeclaredToken } from '../config/schema.js'
 import type { PipelineSpec } from '../config/setup.js'
 import { writePrivateFile } from '../state/files.js'
 import { type Access, mintToken } from './access.js'
-import { INBOUND_SCOPE, type Token, type TokenRequest, tokenState } from './model.js'
+import { ADMIN_FILE_TOKEN, INBOUND_SCOPE, type Token, type TokenRequest, tokenState } from './model.js'
 
 export function declaredRequest(pipeline: PipelineSpec, declared: DeclaredToken): TokenRequest {
   const { name, expiresInDays, collections } = declared
@@ -97,7 +97,7 @@ export async function writeAdminFile(
   const existing = await readAdminFile(dataDir).catch(() => undefined)
   let secret = String(existing?.token)
   if (typeof access.authenticate(secret) === 'string') {
-    const request = { name: 'admin.json', permissionScopes: ['gluesync.api'], scopes: [], collections: [] } as const
+    const request = { name: ADMIN_FILE_TOKEN, permissionScopes: ['gluesync.api'], scopes: [], collections: [] } as const
     const minted = mintToken(request, access.steward)
     await access.save({ tokens: [minted.token] })
     secret = minted.secret

@@ -1,5 +1,5 @@
 import { Management } from '../access/management.js'
-import { INBOUND_SCOPE, PERMISSION_SCOPES, ROLES } from '../access/model.js'
+import { tokenRequestSchema, userSchema } from '../access/schemas.js'
 import { Refusal } from '../refusal.js'
 import { type Call, type Route, route } from './route.js'
 
@@ -7,7 +7,7 @@ function management({ runtime, principal }: Call): Management {
   return new Management(runtime.services.access, principal)
 }
 
-const role = { enum: ROLES } as const
+const { role } = userSchema.properties
 
 export const accessRoutes: Route[] = [
   {
@@ -23,28 +23,7 @@ export const accessRoutes: Route[] = [
     access: 'write',
     status: 201,
     summary: 'Make a token. Its secret is in this answer and nowhere else.',
-    body: {
-      type: 'object',
-      required: ['name'],
-      additionalProperties: false,
-      properties: {
-        name: { type: 'string', minLength: 1, maxLength: 200 },
-        owner: { type: 'string', description: 'Default: the caller.' },
-        expiresInDays: { type: 'number', exclusiveMinimum: 0, maximum: 36500 },
-        permissionScopes: { type: 'array', minItems: 1, items: { enum: PERMISSION_SCOPES }, default: [INBOUND_SCOPE] },
-        scopes: {
-          type: 'array',
-          default: [],
-          items: {
-            type: 'object',
-            required: ['pipelineId'],
-            additionalProperties: false,
-            properties: { pipelineId: { type: 'string' }, agentId: { type: 'string' } },
-          },
-        },
-        collections: { type: 'array', items: { type: 'string' }, default: [] },
-      },
-    },
+    body: tokenRequestSchema,
     handle: (call) =>
       call.change((runtime) => {
         for (const { pipelineId, agentId } of call.body.scopes) {
@@ -87,19 +66,7 @@ export const accessRoutes: Route[] = [
     path: '/users',
     access: 'write',
     summary: 'Add a user.',
-    body: {
-      type: 'object',
-      required: ['name', 'role'],
-      additionalProperties: false,
-      properties: {
-        name: {
-          type: 'string',
-          pattern: '^\\w[\\w.@+-]{0,99}$',
-          description: 'Up to 100 letters, digits and "_.@+-".',
-        },
-        role,
-      },
-    },
+    body: userSchema,
     handle: (call) => call.change(() => management(call).addUser(call.body.name, call.body.role)),
   }),
   route({

@@ -1,5 +1,6 @@
 import { STATUS_CODES } from 'node:http'
 import { type Context, Hono } from 'hono'
+import { errorKind, type Plugin } from '../../sdk/index.js'
 import { errorMessage, readSettings } from '../../sdk/kit/index.js'
 import { adminObjection, type Principal, reaches } from '../access/model.js'
 import { ConfigError } from '../config/document.js'
@@ -7,14 +8,24 @@ import { REFUSALS, Refusal } from '../refusal.js'
 import { accessRoutes } from './access-routes.js'
 import { deliveryRoutes } from './delivery-routes.js'
 import { hubRoutes } from './hub-routes.js'
-import type { Control, Route } from './route.js'
+import { pipelineRoutes } from './pipeline-routes.js'
+import { pluginRoutes } from './plugin-routes.js'
+import { type Control, jsonObject, type Route } from './route.js'
 
-export const ROUTES: readonly Route[] = [...hubRoutes, ...deliveryRoutes, ...accessRoutes]
+export function routesOf(plugins: Iterable<Plugin>): Route[] {
+  return [
+    ...hubRoutes,
+    ...pipelineRoutes,
+    ...deliveryRoutes,
+    ...accessRoutes,
+    ...[...new Set(plugins)].flatMap(pluginRoutes),
+  ]
+}
 
 const MAX_BODY_BYTES = 16 << 20
 
-/** Every route but `/healthz` comes from ROUTES, where it can't be declared without its access level. */
-export function createApp(control: Control): Hono {
+/** Every route but `/healthz` comes from `routesOf`, where it can't be declared without its access level. */
+export function createApp(control: Control, plugins: Iterable<Plugin>): Hono {
   const { services } = control.runtime
   const app = new Hono()
   app.get('/healthz', (context) => {
@@ -22,13 +33,17 @@ export function createApp(control: Control): Hono {
     return context.json({ status: up ? 'ok' : 'unavailable' }, up ? 200 : 503)
   })
 
-  for (const route of ROUTES) {
+  for (const route of routesOf(plugins)) {
     app.on(route.method, route.path, async (context) => {
       const principal = authorize(context, route, control)
+      const text = (): Promise<string> => boundedText(context.req.raw)
       const result = await route.handle({
         ...control,
         principal,
-        body: route.body && readBody(route.body, await boundedText(context.req.raw)),
+        request: context.req.raw,
+        text,
+        body: route.body && checked(route.body, await jsonObject({ text })),
+        params: context.req.param(),
         param: (name) => context.req.param(name) ?? '',
         query: (name) => context.req.query(name),
         force: context.req.query('force')?.toLowerCase() === 'true',
@@ -44,6 +59,7 @@ export function createApp(control: Control): Hono {
     const detail = services.redact(errorMessage(error))
     if (error instanceof Refusal) return problem(REFUSALS[error.code], error.code, detail)
     if (error instanceof ConfigError) return problem(400, error.code, detail)
+    if (errorKind(error) === 'invalid') return problem(400, 'CONFIG_INVALID', detail)
     services.log.error(`An admin request failed: ${detail}`)
     return problem(500, 'INTERNAL', detail)
   })
@@ -56,7 +72,7 @@ function authorize(context: Context, route: Route, { runtime }: Control): Princi
   if (typeof principal === 'string') throw new Refusal('UNAUTHORIZED', principal)
   const objection = adminObjection(principal, route.access)
   if (objection) throw new Refusal('FORBIDDEN', objection)
-  const pipeline = context.req.param('pipeline') ?? ''
+  const pipeline = (!route.wholeHub && context.req.param('pipeline')) || ''
   if (!route.filtersByScope && !reaches(principal.token, pipeline, context.req.param('agent'))) {
     throw new Refusal('FORBIDDEN', 'The token is scoped to other pipelines or agents.')
   }
@@ -74,14 +90,7 @@ async function boundedText({ body }: Request): Promise<string> {
   return new TextDecoder().decode(Buffer.concat(chunks))
 }
 
-function readBody(schema: NonNullable<Route['body']>, text: string): unknown {
-  let given: unknown
-  try {
-    given = text.trim() === '' ? {} : JSON.parse(text)
-  } catch {
-    // The parser's own message would quote the body, which may hold a secret.
-    throw new Refusal('BAD_REQUEST', 'The body is not JSON.')
-  }
+function checked(schema: NonNullable<Route['body']>, given: unknown): unknown {
   const { value, faults } = readSettings(schema, given, '.')
   if (faults.length > 0) throw new Refusal('BAD_REQUEST', faults.map(({ message }) => message).join(' '))
   return value

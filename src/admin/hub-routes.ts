@@ -1,7 +1,6 @@
-import { errorMessage } from '../../sdk/kit/index.js'
+import { Readable } from 'node:stream'
 import { reaches } from '../access/model.js'
-import { discoverWithin } from '../config/inspect.js'
-import { Refusal } from '../refusal.js'
+import { backupStream } from '../state/backup.js'
 import type { Route } from './route.js'
 
 export const hubRoutes: Route[] = [
@@ -21,6 +20,16 @@ export const hubRoutes: Route[] = [
     access: 'write',
     summary: 'Apply the configuration file again.',
     handle: ({ reload, force }) => reload({ force }),
+  },
+  {
+    method: 'GET',
+    path: '/backup',
+    access: 'super',
+    summary: 'A consistent copy of the store and the queues.',
+    async handle({ change }) {
+      const stream = await change(({ services }) => backupStream(services.dataDir))
+      return new Response(Readable.toWeb(stream) as ReadableStream, { headers: { 'content-type': 'application/gzip' } })
+    },
   },
   {
     method: 'GET',
@@ -48,18 +57,5 @@ export const hubRoutes: Route[] = [
     access: 'monitor',
     summary: "Each entity's state, lag and latest write records.",
     handle: async ({ runtime, param }) => (await runtime.pipeline(param('pipeline')).status()).entities,
-  },
-  {
-    method: 'GET',
-    path: '/pipelines/:pipeline/agents/:agent/discovery',
-    access: 'read',
-    summary: "An agent's tables and columns.",
-    handle({ runtime, param }) {
-      const { source } = runtime.pipeline(param('pipeline')).spec
-      const agent = source.name === param('agent') ? source : runtime.target(param('pipeline'), param('agent')).spec
-      return discoverWithin(agent, 15_000).catch((error) => {
-        throw new Refusal('AGENT_UNAVAILABLE', errorMessage(error))
-      })
-    },
   },
 ]

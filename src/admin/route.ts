@@ -1,5 +1,11 @@
+import { parse } from 'lossless-json'
 import type { JsonSchema, SettingsOf } from '../../sdk/index.js'
+import { isRecord } from '../../sdk/kit/index.js'
 import type { AccessLevel, Principal } from '../access/model.js'
+import type { ConfigDocument } from '../config/document.js'
+import type { Setup } from '../config/setup.js'
+import type { Edit } from '../config/stored.js'
+import { Refusal } from '../refusal.js'
 import type { Runtime } from '../runtime.js'
 
 /** What routes may do to the hub. */
@@ -9,13 +15,21 @@ export interface Control {
   /** Runs a change while no other does. */
   change<T>(task: (runtime: Runtime) => Promise<T>): Promise<T>
   reload(options: { force: boolean }): Promise<void>
+  /** Applies a change to what the admin API has made. */
+  edit(force: boolean, edit: (setup: Setup) => Edit): Promise<void>
+  /** The configuration as it was last loaded. */
+  document(): ConfigDocument
 }
 
 export interface Call<Body = unknown> extends Control {
   readonly principal: Principal
   readonly body: Body
+  readonly request: Request
+  readonly params: Readonly<Record<string, string>>
   param(name: string): string
   query(name: string): string | undefined
+  /** The body, for a route that declares no schema for it. */
+  text(): Promise<string>
   /** `?force=true` */
   readonly force: boolean
 }
@@ -27,8 +41,13 @@ export interface Route<Body = unknown, Schema = JsonSchema> {
   readonly access: AccessLevel
   /** Any token may call it, since it shows each only what the token reaches. */
   readonly filtersByScope?: boolean
+  /** A token that is scoped to some pipelines may not call it, although it names one: it can reach beyond. */
+  readonly wholeHub?: boolean
   readonly summary: string
+  /** The body is read and checked against this before `handle` is called. */
   readonly body?: Schema
+  /** For the OpenAPI document: the schema of a body that `handle` reads and checks itself. */
+  readonly describedBody?: JsonSchema
   /** Default: 200, or 204 when `handle` answers nothing. */
   readonly status?: 201
   /** Answers a value to send as JSON, or a whole Response. */
@@ -38,4 +57,18 @@ export interface Route<Body = unknown, Schema = JsonSchema> {
 /** Types a route's body from its schema. */
 export function route<const Schema extends JsonSchema>(definition: Route<NoInfer<SettingsOf<Schema>>, Schema>): Route {
   return definition as unknown as Route
+}
+
+export async function jsonObject({ text }: Pick<Call, 'text'>): Promise<Record<string, unknown>> {
+  const body = await text()
+  let value: unknown
+  try {
+    // A number that a double can't hold stays text, as in the configuration file.
+    value = parse(body.trim() || '{}', null, (digits) => (String(Number(digits)) === digits ? Number(digits) : digits))
+  } catch {
+    // The parser's own message could quote the body, which may hold a secret.
+    throw new Refusal('BAD_REQUEST', 'The body is not JSON.')
+  }
+  if (!isRecord(value)) throw new Refusal('BAD_REQUEST', 'The body is not a JSON object.')
+  return value
 }

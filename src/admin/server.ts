@@ -2,6 +2,7 @@ import { createServer, type Server } from 'node:http'
 import { createServer as createTlsServer, type Server as TlsServer } from 'node:https'
 import type { AddressInfo } from 'node:net'
 import { getRequestListener } from '@hono/node-server'
+import type { Hono } from 'hono'
 import { closeServer, listen, loadIdentity } from '../../sdk/kit/index.js'
 import type { HubConfig } from '../config/schema.js'
 import { createApp } from './app.js'
@@ -26,8 +27,15 @@ export async function startAdminServer(
   const read = async (): Promise<{ key: string; cert: string } | undefined> =>
     tls && loadIdentity({ path: tls.keystorePath, password: tls.keystorePassword, alias: tls.keyAlias })
   let identity = await read()
+  // A reload can bring plugins, and with them routes.
+  let current: { setup: unknown; app: Hono } | undefined
+  const fetch: Hono['fetch'] = (...args) => {
+    const { setup } = control.runtime
+    if (!current || current.setup !== setup) current = { setup, app: createApp(control, setup?.plugins.values() ?? []) }
+    return current.app.fetch(...args)
+  }
   // By default the adapter replaces the global Request and Response, which are the embedding program's too.
-  const listener = getRequestListener(createApp(control).fetch, { overrideGlobalObjects: false })
+  const listener = getRequestListener(fetch, { overrideGlobalObjects: false })
   const server: Server = identity ? createTlsServer(identity, listener) : createServer(listener)
   const url = await listen(server, { host, port }, 'admin.port')
   return {

@@ -8,6 +8,8 @@ import { errorMessage } from '../../sdk/kit/index.js'
 import { dataDirOf, readAdminFile } from '../index.js'
 import { configFileOf } from './command.js'
 
+export class NotRunning extends Error {}
+
 /** Calls the admin API of the hub that runs the command's configuration. Throws its refusal. */
 export async function adminResponse(
   command: Command,
@@ -18,7 +20,7 @@ export async function adminResponse(
   const configFile = configFileOf(command)
   const admin = await readAdminFile(dataDirOf({ configFile }))
   const notRunning = `No hub is running ${configFile}. Start one with "courier run".`
-  if (!admin) throw new Error(notRunning)
+  if (!admin) throw new NotRunning(notRunning)
   const options = {
     method,
     agent: false,
@@ -28,9 +30,8 @@ export async function adminResponse(
     ? tlsRequest(admin.url + path, { ...options, ...pinned(admin.certificate) })
     : request(admin.url + path, options)
   const [response] = (await once(call.end(body && JSON.stringify(body)), 'response').catch((error) => {
-    throw new Error(
-      error.code === 'ECONNREFUSED' ? notRunning : `${admin.url} can't be reached: ${errorMessage(error)}`,
-    )
+    if (error.code === 'ECONNREFUSED') throw new NotRunning(notRunning)
+    throw new Error(`${admin.url} can't be reached: ${errorMessage(error)}`)
   })) as [IncomingMessage]
   if ((response.statusCode ?? 500) < 300) return response
   const problem = (await json(response).catch(() => ({}))) as { code?: string; detail?: string }

@@ -1,6 +1,7 @@
 import type { Command } from 'commander'
 import { tableId } from '../../sdk/index.js'
-import { checkConfig, discoverAgent } from '../index.js'
+import { checkConfig, discoverAgent, type Stored } from '../index.js'
+import { callAdmin } from './admin.js'
 import { command, configFileOf } from './command.js'
 import { print, printable, table } from './output.js'
 
@@ -14,7 +15,9 @@ export function addInspectCommands(program: Command): void {
     .option('--json', 'print JSON')
     .action(async ({ json }: { json?: boolean }, self) => {
       const configFile = configFileOf(self)
-      const report = await checkConfig({ configFile })
+      // The file may use definitions that were made in the console, and only a running hub can tell those.
+      const stored = await callAdmin<Stored>(self, 'GET', '/stored').catch(() => undefined)
+      const report = await checkConfig({ configFile }, stored)
       const { faults, outages, warnings } = report
       process.exitCode = faults.length > 0 ? 2 : outages.length > 0 ? 1 : 0
       if (json) return console.log(JSON.stringify(report, null, 2))

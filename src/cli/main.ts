@@ -8,6 +8,7 @@ import { addInit } from './init.js'
 import { addInspectCommands } from './inspect.js'
 import { addRun } from './run.js'
 import { addStatus } from './status.js'
+import { addTransferCommands } from './transfer.js'
 
 /** What the user got wrong, as opposed to what went wrong. */
 const USAGE_CODES = ['CONFIG_INVALID', 'BAD_REQUEST']
@@ -19,7 +20,16 @@ const program = new Command('courier')
   .configureHelp({ showGlobalOptions: true })
   .addHelpText('after', '\nExample:\n  courier init && courier run')
   .exitOverride()
-for (const add of [addInit, addRun, addInspectCommands, addStatus, addDeliveryCommands, addAccessCommands]) add(program)
+for (const add of [
+  addInit,
+  addRun,
+  addInspectCommands,
+  addStatus,
+  addDeliveryCommands,
+  addAccessCommands,
+  addTransferCommands,
+])
+  add(program)
 
 // As in `courier status | head`.
 process.stdout.on('error', () => {})
@@ -29,7 +39,8 @@ try {
 } catch (error) {
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2
   else {
-    console.error(errorMessage(error))
-    process.exitCode = USAGE_CODES.includes(String((error as { code?: string }).code)) ? 2 : 1
+    const code = String((error as { code?: string }).code)
+    console.error(`${errorMessage(error)}${code.startsWith('WOULD_') ? ' That takes --force.' : ''}`)
+    process.exitCode = USAGE_CODES.includes(code) ? 2 : 1
   }
 }

@@ -7,6 +7,7 @@ import { describeFaults, discoverWithin, inspectPipeline, resourceFaults } from 
 import { isUnder, resolveSetup } from './resolve.js'
 import type { Setup } from './setup.js'
 import { type ConfigSource, readDocument } from './source.js'
+import type { Stored } from './stored.js'
 
 export interface CheckReport {
   /** The hub would refuse the configuration. */
@@ -19,17 +20,23 @@ export interface CheckReport {
 
 const TIMEOUT_MS = 15_000
 
-/** Checks a configuration, its connections and its mappings. It changes nothing, and needs no running hub. */
-export async function checkConfig(source: ConfigSource): Promise<CheckReport> {
+/**
+ * Checks a configuration, its connections and its mappings. It changes nothing, and needs no running hub.
+ * `stored` gives it the definitions that were made through the admin API, which the file may use.
+ */
+export async function checkConfig(source: ConfigSource, stored?: Stored): Promise<CheckReport> {
   const document = readDocument(source)
-  const { setup, faults } = await resolveSetup(document, source.plugins ?? [])
+  const { setup, faults } = await resolveSetup(document, source.plugins ?? [], stored && { ...stored, pipelines: [] })
   return report(document, setup, faults)
 }
 
 /** Throws, with all that is wrong, unless the configuration fits its schemas. */
-export async function loadSetup(source: ConfigSource): Promise<{ document: ConfigDocument; setup: Setup }> {
+export async function loadSetup(
+  source: ConfigSource,
+  stored?: Stored,
+): Promise<{ document: ConfigDocument; setup: Setup }> {
   const document = readDocument(source)
-  const { setup, faults } = await resolveSetup(document, source.plugins ?? [])
+  const { setup, faults } = await resolveSetup(document, source.plugins ?? [], stored)
   if (faults.length > 0) throw new ConfigError((await report(document, setup, faults)).faults)
   return { document, setup }
 }
@@ -39,15 +46,13 @@ async function report(document: ConfigDocument, setup: Setup, schemaFaults: read
     ...schemaFaults,
     // A store may hold tokens that the file knows nothing of.
     ...resourceFaults(setup, ({ owner }) => {
-      const tokens = setup.pipelines.find(({ name }) => name === owner.pipeline)?.source.tokens
-      return DataDir.exists(setup.dataDir)
+      const tokens = setup.pipelines.find(({ name }) => name === owner?.pipeline)?.source.tokens
+      return DataDir.exists(setup.dataDir) || setup.access.tokens.length > 0
         ? undefined
         : tokens?.map(({ collections }) => ({ tokenIds: [], collections }))
     }),
   ]
-  const sound = setup.pipelines.filter(
-    ({ source }) => !faults.some(({ path }) => isUnder(path, source.path.slice(0, -1))),
-  )
+  const sound = setup.pipelines.filter((pipeline) => !faults.some(({ path }) => isUnder(path, pipeline.path)))
   const inspections = await Promise.all(sound.map((pipeline) => inspectPipeline(pipeline, TIMEOUT_MS)))
   const plans = inspections.flatMap((inspection) => inspection.plans)
   const describe = (list: readonly Fault[]): string[] => describeFaults(list, document, setup)

@@ -9,6 +9,8 @@ export type Environment = Readonly<Record<string, string | undefined>>
 /** A configuration before it is validated. */
 export interface ConfigDocument {
   readonly value: unknown
+  /** The same before its references were filled in. */
+  readonly unfilled: unknown
   /** What relative paths start from. */
   readonly baseDir: string
   /** References that could not be filled in. */
@@ -26,12 +28,13 @@ export class ConfigError extends Error {
   }
 }
 
-const REFERENCE = /\$\{(env|file):([^}]+)\}/g
+/** A doubled `$` makes it plain text. */
+export const REFERENCE = /\$?\$\{(env|file):([^}]+)\}/g
 const MAX_BYTES = 16 << 20
 
 export function objectDocument(value: unknown, baseDir: string): ConfigDocument {
   const step = (key: string | number): string => (typeof key === 'number' ? `[${key}]` : `.${key}`)
-  return { value, baseDir, faults: [], locate: (path) => `config${path.map(step).join('')}:` }
+  return { value, unfilled: value, baseDir, faults: [], locate: (path) => `config${path.map(step).join('')}:` }
 }
 
 /** Reads YAML or JSON, and fills in `${env:NAME}` and `${file:path}`. */
@@ -63,8 +66,9 @@ export function fileDocument(file: string, env: Environment): ConfigDocument {
       },
     })
     const faults: Fault[] = []
-    const value = fillIn(document.toJS() ?? {}, [], { env, baseDir, faults })
-    return { value, baseDir, faults, locate: (path) => at(offsetOf(document, path)) }
+    const unfilled: unknown = document.toJS() ?? {}
+    const value = fillIn(unfilled, [], { env, baseDir, faults })
+    return { value, unfilled, baseDir, faults, locate: (path) => at(offsetOf(document, path)) }
   } catch (error) {
     if (error instanceof ConfigError) throw error
     const missing = (error as NodeJS.ErrnoException).code === 'ENOENT'
@@ -99,13 +103,14 @@ function fillIn(value: unknown, path: Path, context: { env: Environment; baseDir
   }
   if (typeof value !== 'string') return value
   return value.replace(REFERENCE, (reference, kind: string, name: string) => {
+    if (reference.startsWith('$$')) return reference.slice(1)
     try {
       if (kind === 'file') return readText(resolve(context.baseDir, name)).replace(/[\r\n]+$/, '')
       const found = context.env[name]
       if (found === undefined) throw new Error(`The environment variable ${name} is not set.`)
       return found
     } catch (error) {
-      context.faults.push({ path, message: `${reference}: ${errorMessage(error)}` })
+      context.faults.push({ path, message: `${kind === 'file' ? `${name}: ` : ''}${errorMessage(error)}` })
       return reference
     }
   })

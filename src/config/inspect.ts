@@ -3,6 +3,7 @@ import { errorMessage, redactor } from '../../sdk/kit/index.js'
 import { type EntityPlan, planEntities } from '../mapping/plan.js'
 import type { ConfigDocument } from './document.js'
 import type { AgentSpec, PipelineSpec, PlacedResource, Setup } from './setup.js'
+import { locateStored, STORED } from './stored.js'
 
 export interface Inspection {
   readonly pipeline: PipelineSpec
@@ -18,9 +19,8 @@ export interface Inspection {
 /** The tokens that may call a resource, or undefined where they must not decide whether it is sound. */
 export type CallersOf = (resource: PlacedResource) => readonly Caller[] | undefined
 
-export function resourceFaults({ pipelines }: Setup, callersOf: CallersOf): Fault[] {
-  const agents = pipelines.flatMap(({ source, targets }) => [source, ...targets])
-  return [...new Map(agents.map(({ plugin, resources }) => [plugin, resources]))].flatMap(([plugin, resources]) =>
+export function resourceFaults(setup: Setup, callersOf: CallersOf): Fault[] {
+  return [...setup.resources].flatMap(([plugin, resources]) =>
     resources.flatMap((resource) => {
       const faults = plugin.resources?.[resource.kind]?.check(resource, { resources, callers: callersOf(resource) })
       return (faults ?? []).map(({ path, message }) => ({ path: [...resource.path, ...path], message }))
@@ -50,7 +50,10 @@ export async function inspectPipeline(pipeline: PipelineSpec, timeoutMs: number)
   return { pipeline, faults, outages, tables: sourceTables?.map(tableId), plans }
 }
 
-export async function discoverWithin({ role, settings, resources }: AgentSpec, timeoutMs: number): Promise<Table[]> {
+export async function discoverWithin(
+  { role, settings, resources }: Pick<AgentSpec, 'role' | 'settings' | 'resources'>,
+  timeoutMs: number,
+): Promise<Table[]> {
   let timer: NodeJS.Timeout | undefined
   const late = new Promise<never>((_, reject) => {
     timer = setTimeout(() => reject(new Error(`No answer within ${timeoutMs / 1000} s.`)), timeoutMs)
@@ -65,6 +68,8 @@ export async function discoverWithin({ role, settings, resources }: AgentSpec, t
 /** One line for each fault, in the document's order and with no secret. */
 export function describeFaults(faults: readonly Fault[], document: ConfigDocument, { secrets }: Setup): string[] {
   const redact = redactor(secrets)
-  const lines = faults.map(({ path, message }) => `${document.locate(path)} ${redact(message)}`)
+  const lines = faults.map(
+    ({ path, message }) => `${path[0] === STORED ? locateStored(path) : document.locate(path)} ${redact(message)}`,
+  )
   return [...new Set(lines)].sort(new Intl.Collator('en', { numeric: true }).compare)
 }

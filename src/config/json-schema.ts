@@ -58,14 +58,15 @@ function spelledOut(schema: Node): Node {
     )
     node.properties = {
       ...properties,
-      ...Object.fromEntries(spellings.map(([alias, key]) => [alias, properties[key]])),
+      ...Object.fromEntries(spellings.map(([alias, key]) => [alias, { allOf: [properties[key]] }])),
     }
     if (Array.isArray(node.required))
       node.required = node.required.filter((key) => !spellings.some(([, to]) => to === key))
   }
-  if (Array.isArray(node.enum)) node.enum = [...node.enum, ...spellings.map(([alias]) => alias)]
   const { description } = node
   if (shorthand) return { description, anyOf: [{ type: 'string' }, node] }
   const takesReference = node.enum || node.pattern || ['integer', 'number', 'boolean'].includes(String(node.type))
-  return takesReference ? { description, anyOf: [node, REFERENCE] } : node
+  return takesReference
+    ? { description, anyOf: [node, REFERENCE, ...(node.enum ? spellings.map(([alias]) => ({ const: alias })) : [])] }
+    : node
 }

@@ -1,9 +1,9 @@
 import { resolve } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
 import { type Fault, type JsonSchema, type Path, type Plugin, tableId } from '../../sdk/index.js'
-import { errorMessage, isLoopback, isRecord, readSettings } from '../../sdk/kit/index.js'
+import { errorMessage, isLoopback, isRecord, readSettings, suggest } from '../../sdk/kit/index.js'
 import type { ConfigDocument } from './document.js'
-import { loadPlugin } from './plugins.js'
+import { BUILT_IN, loadPlugin } from './plugins.js'
 import {
   type DeclaredToken,
   type EntityConfig,
@@ -14,6 +14,7 @@ import {
   tokensSchema,
 } from './schema.js'
 import type { AgentSpec, EntitySpec, PipelineSpec, PlacedResource, Setup, TargetSpec } from './setup.js'
+import { lessTakenOver, NOTHING_STORED, STORED, type Stored } from './stored.js'
 
 export const isUnder = (path: Path, parent: Path): boolean => parent.every((step, index) => path[index] === step)
 
@@ -24,24 +25,26 @@ export const isUnder = (path: Path, parent: Path): boolean => parent.every((step
 export async function resolveSetup(
   document: ConfigDocument,
   plugins: readonly Plugin[],
+  stored: Stored = NOTHING_STORED,
 ): Promise<{ setup: Setup; faults: Fault[] }> {
   const resolver = new Resolver(document, plugins)
-  return { setup: await resolver.setup(), faults: resolver.faults }
+  return { setup: await resolver.setup(stored), faults: resolver.faults }
 }
 
 class Resolver {
   readonly faults: Fault[]
   readonly #secrets: string[] = []
+  readonly #plugins = new Map<string, Plugin>()
   readonly #resources = new Map<Plugin, PlacedResource[]>()
 
   constructor(
     private readonly document: ConfigDocument,
-    private readonly plugins: readonly Plugin[],
+    private readonly given: readonly Plugin[],
   ) {
     this.faults = [...document.faults]
   }
 
-  async setup(): Promise<Setup> {
+  async setup(earlier: Stored): Promise<Setup> {
     const read = this.#read<HubConfig>(hubSchema, this.document.value, [])
     const config = isRecord(read) ? read : this.#read<HubConfig>(hubSchema, {}, [])
     const { admin } = config
@@ -49,21 +52,78 @@ class Resolver {
       const remedy = 'Add "tls", or set "allowPlainHttp: true" behind a proxy that has it.'
       this.#fault(['admin', 'host'], `Beyond loopback, admin tokens would travel in the clear. ${remedy}`)
     }
+    for (const name of [...BUILT_IN.keys(), ...this.given.map((plugin) => plugin.name)]) await this.#plugin(name, [])
     const pipelines: PipelineSpec[] = []
-    for (const [index, given] of records(config.pipelines)) {
-      const pipeline = await this.#pipeline(given, ['pipelines', index])
-      if (pipeline) pipelines.push(pipeline)
-    }
-    this.#refuseTwins(records(config.pipelines).map(([index, { name }]) => [name, ['pipelines', index, 'name']]))
+    const written = records(config.pipelines)
+    for (const [index, given] of written) pipelines.push(...(await this.#pipeline(given, ['pipelines', index])))
+    if (this.#isSound(['resources'])) await this.#standalone(config.resources, ['resources'])
+
+    const stored = lessTakenOver(
+      earlier,
+      written.map(([, { name }]) => String(name)),
+      this.#plugins,
+      this.#resources,
+    )
+    await this.#standalone(stored.resources, [STORED, 'resources'])
+    for (const given of stored.pipelines)
+      pipelines.push(...(await this.#pipeline(given, [STORED, 'pipelines', given.name])))
+
+    this.#refuseTwins(written.map(([index, { name }]) => [name, ['pipelines', index, 'name']]))
     this.#refuseTwins(
       pipelines.flatMap(({ source }) => source.tokens.map(({ outputFile }) => [outputFile, source.path] as const)),
       'token file',
     )
     const dataDir = resolve(this.document.baseDir, String(config.dataDir))
-    return { ...config, dataDir, pipelines, secrets: this.#secrets }
+    return {
+      ...config,
+      dataDir,
+      pipelines,
+      plugins: this.#plugins,
+      resources: this.#resources,
+      stored,
+      secrets: this.#secrets,
+    }
   }
 
-  async #pipeline(given: unknown, path: Path): Promise<PipelineSpec | undefined> {
+  /** Loading a module runs its code, so the admin API may name only what the configuration has loaded. */
+  async #plugin(name: string, path: Path): Promise<Plugin | undefined> {
+    try {
+      if (path[0] === STORED && !this.#plugins.has(name)) {
+        throw new Error(`Plugin "${name}" is neither built in nor named in the configuration file.`)
+      }
+      const plugin = this.#plugins.get(name) ?? (await loadPlugin(name, this.given, this.document.baseDir))
+      this.#plugins.set(name, plugin)
+      if (!this.#resources.has(plugin)) this.#resources.set(plugin, [])
+      return plugin
+    } catch (error) {
+      return void this.#fault(path, errorMessage(error))
+    }
+  }
+
+  async #standalone(byPlugin: Stored['resources'], root: Path): Promise<void> {
+    for (const [name, byKind] of Object.entries(byPlugin)) {
+      const plugin = await this.#plugin(name, [...root, name])
+      for (const [kind, values] of plugin ? Object.entries(byKind) : []) {
+        const kinds = new Map(Object.entries(plugin?.resources ?? {}))
+        const described = kinds.get(kind)
+        if (!plugin || !described) {
+          this.#fault(
+            [...root, name, kind],
+            `Plugin "${name}" has no resources of the kind "${kind}".${suggest(kind, [...kinds.keys()])}`,
+          )
+          continue
+        }
+        for (const [index, given] of values.entries()) {
+          const path = [...root, name, kind, root[0] === STORED ? described.idOf(given) : index]
+          const before = this.faults.length
+          const value = this.#read(described.schema, given, path)
+          if (this.faults.length === before) this.#declare(plugin, { kind, id: described.idOf(value), value, path })
+        }
+      }
+    }
+  }
+
+  async #pipeline(given: unknown, path: Path): Promise<PipelineSpec[]> {
     const config = this.#read<PipelineConfig>(pipelineSchema, given, path)
     const sourcePath = [...path, 'source']
     const source = isRecord(config.source)
@@ -78,7 +138,7 @@ class Resolver {
       targets.push({ ...agent, delivery: target.delivery, entities })
     }
     for (const target of targets) this.#checkTarget(target)
-    if (!source || !this.#isSound(path)) return undefined
+    if (!source || !this.#isSound(path)) return []
 
     const tokens = [...(config.source.tokens ?? []), ...source.tokens]
     this.#refuseTwins(
@@ -86,7 +146,9 @@ class Resolver {
       'token name',
     )
     this.#refuseTwins([source, ...targets].map((agent) => [agent.name, [...agent.path, 'name']]))
-    return { name: config.name, source: { ...source, tokens }, targets }
+    if (path[0] === STORED && tokens.length > 0)
+      this.#fault(sourcePath, 'Only the configuration file has "tokens". Use /api-tokens.')
+    return [{ name: config.name, path, written: given, source: { ...source, tokens }, targets }]
   }
 
   async #agent<Side extends 'source' | 'target'>(
@@ -96,8 +158,9 @@ class Resolver {
     path: Path,
   ): Promise<(AgentSpec<NonNullable<Plugin[Side]>> & { tokens: DeclaredToken[] }) | undefined> {
     if (!this.#isSound([...path, 'plugin']) || !isRecord(config)) return undefined
+    const plugin = await this.#plugin(specifier, [...path, 'plugin'])
+    if (!plugin) return undefined
     try {
-      const plugin = await loadPlugin(specifier, this.plugins, this.document.baseDir)
       const role = plugin[side]
       if (!role) throw new Error(`Plugin "${specifier}" can't be a ${side}.`)
       const configPath = [...path, 'config']
@@ -110,10 +173,11 @@ class Resolver {
       if (!this.#isSound(configPath)) return undefined
 
       const resources = this.#resources.get(plugin) ?? []
-      this.#resources.set(plugin, resources)
       for (const declared of role.declares?.(settings) ?? []) {
+        if (path[0] === STORED)
+          throw new Error(`Save the ${declared.kind} "${declared.id}" by itself, not inside an agent's "config".`)
         const owner = { pipeline, agent: name }
-        this.#declare(resources, { ...declared, path: [...configPath, ...declared.path], owner })
+        this.#declare(plugin, { ...declared, path: [...configPath, ...declared.path], owner })
       }
       return { name, specifier, plugin, role, settings, resources, path, tokens }
     } catch (error) {
@@ -123,7 +187,8 @@ class Resolver {
     }
   }
 
-  #declare(resources: PlacedResource[], resource: PlacedResource): void {
+  #declare(plugin: Plugin, resource: PlacedResource): void {
+    const resources = this.#resources.get(plugin) ?? []
     const twin = resources.find(({ kind, id }) => kind === resource.kind && id === resource.id)
     if (!twin) resources.push(resource)
     // Agents may share a block, as with a YAML anchor.

@@ -1,9 +1,10 @@
 import type { SettingsOf } from '../../sdk/index.js'
+import { accessSchema } from '../access/schemas.js'
 
 const name = {
   type: 'string',
   pattern: '^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$',
-  description: 'Up to 64 letters, digits and "_.-", starting with a letter or digit.',
+  description: 'A name of up to 64 letters, digits and "_.-", starting with a letter or digit.',
 } as const
 
 const scalar = { type: ['string', 'number', 'boolean'] } as const
@@ -41,7 +42,7 @@ const condition = {
   additionalProperties: false,
   properties: {
     column: { type: 'string', description: 'A source column.' },
-    op: { enum: ['eq', 'ne', 'lt', 'le', 'gt', 'ge', 'in', 'isNull', 'notNull'] },
+    op: { enum: ['eq', 'ne', 'lt', 'le', 'gt', 'ge', 'in', 'isNull', 'notNull'], description: 'The comparison.' },
     value: { type: ['string', 'number', 'boolean', 'array'], items: scalar },
   },
 } as const
@@ -74,7 +75,7 @@ export const entitySchema = {
     lane: {
       ...name,
       default: 'main',
-      description: `Entities of one lane are delivered in one order. ${name.description}`,
+      description: `The lane, whose entities share one order. ${name.description}`,
     },
   },
 } as const
@@ -100,7 +101,7 @@ export const deliverySchema = {
         minMs: { type: 'integer', minimum: 1, maximum: 3600000, default: 200, description: 'The first wait.' },
         maxMs: { type: 'integer', minimum: 1, maximum: 3600000, default: 30000, description: 'The longest wait.' },
       },
-      description: 'The backoff between tries.',
+      description: 'The backoff between tries: from `minMs` (200) to `maxMs` (30000).',
     },
     onRejected: {
       enum: ['retry', 'park'],
@@ -199,6 +200,7 @@ export const hubSchema = {
           type: 'object',
           required: ['keystorePath'],
           additionalProperties: false,
+          description: 'A keystore: `keystorePath`, `keystorePassword` and `keyAlias`.',
           properties: {
             keystorePath: { type: 'string', format: 'path', description: 'A PKCS12, JKS or PEM file.' },
             keystorePassword: { type: 'string', writeOnly: true, description: 'Its password.' },
@@ -239,6 +241,14 @@ export const hubSchema = {
       description: 'How long requests and writes may take to finish when the hub or a lane stops.',
     },
     pipelines: { type: 'array', items: { type: 'object' }, default: [], description: 'The pipelines.' },
+    resources: {
+      type: 'object',
+      additionalProperties: { type: 'object', additionalProperties: { type: 'array', items: { type: 'object' } } },
+      default: {},
+      description:
+        "Definitions that belong to no agent's `config`, by plugin and kind, as `courier export` writes them.",
+    },
+    access: accessSchema,
   },
 } as const
 

@@ -1,15 +1,24 @@
 import type { Path, Plugin, Resource, SourceRole, TableId, TargetRole } from '../../sdk/index.js'
 import type { DeclaredToken, Delivery, EntityConfig, HubConfig } from './schema.js'
+import type { Stored } from './stored.js'
 
 /** A valid configuration, with its plugins loaded and its defaults filled in. */
-export interface Setup extends Omit<HubConfig, 'pipelines'> {
+export interface Setup extends Omit<HubConfig, 'pipelines' | 'resources'> {
   readonly pipelines: readonly PipelineSpec[]
+  /** Those that are built in or that the configuration names, under each name that it uses. */
+  readonly plugins: ReadonlyMap<string, Plugin>
+  readonly resources: ReadonlyMap<Plugin, readonly PlacedResource[]>
+  /** What the admin API has made, less what the configuration has taken over. */
+  readonly stored: Stored
   /** For redaction. */
   readonly secrets: readonly string[]
 }
 
 export interface PipelineSpec {
   readonly name: string
+  readonly path: Path
+  /** As it was written, with its references filled in. */
+  readonly written: unknown
   readonly source: SourceSpec
   readonly targets: readonly TargetSpec[]
 }
@@ -46,8 +55,8 @@ export interface EntitySpec extends Omit<EntityConfig, 'source' | 'target'> {
 
 export interface PlacedResource extends Resource {
   readonly path: Path
-  /** The agent that declares it. */
-  readonly owner: { readonly pipeline: string; readonly agent: string }
+  /** The agent that declares it, if one does. */
+  readonly owner?: { readonly pipeline: string; readonly agent: string }
 }
 
 /** A pipeline's stored state belongs to its source: under another one, its positions would mean nothing. */

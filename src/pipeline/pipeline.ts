@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util'
 import { errorKind, type Host, type Listener, type Source } from '../../sdk/index.js'
 import { errorMessage, oneAtATime } from '../../sdk/kit/index.js'
 import { type PipelineSpec, pipelineKey, type TargetSpec } from '../config/setup.js'
+import { ownerOf } from '../config/stored.js'
 import type { ParkedEntry } from '../delivery/parking.js'
 import type { Services } from '../host.js'
 import { deletionsUnder, type StoreEntry } from '../state/store.js'
@@ -158,6 +159,7 @@ export class Pipeline {
     const entities = await Promise.all(this.targets.flatMap(({ lanes }) => lanes.map(laneStatus)))
     return {
       name,
+      owner: ownerOf(this.spec),
       source: {
         name: source.name,
         plugin: source.specifier,

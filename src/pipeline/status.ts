@@ -1,5 +1,6 @@
 import type { Backlog, Cursor } from '../../sdk/index.js'
 import { errorMessage } from '../../sdk/kit/index.js'
+import type { Owner } from '../config/stored.js'
 import type { Lane } from './lane.js'
 import type { Outcome, WriteRecord } from './write-log.js'
 
@@ -11,6 +12,8 @@ export interface HubStatus {
 
 export interface PipelineStatus {
   readonly name: string
+  /** What the file owns is read-only in the admin API. */
+  readonly owner: Owner
   readonly source: {
     readonly name: string
     readonly plugin: string

@@ -1,8 +1,9 @@
 import { randomBytes } from 'node:crypto'
 import { existsSync } from 'node:fs'
 import { chmod, mkdir, readFile, rm } from 'node:fs/promises'
-import { dirname, join } from 'node:path'
+import { basename, dirname, join } from 'node:path'
 import type { Logger } from '../../sdk/index.js'
+import { oneAtATime } from '../../sdk/kit/index.js'
 import { syncFolder, writePrivateFile } from './files.js'
 import { SafeLevel } from './level.js'
 import { createSealer, type Sealer } from './seal.js'
@@ -26,6 +27,7 @@ interface Identity {
 /** The folder that holds the store and the agents' databases. The store lists those, so a missing one shows. */
 export class DataDir {
   readonly #databases = new Map<string, SafeLevel>()
+  readonly #inTurn = oneAtATime()
 
   private constructor(
     readonly path: string,
@@ -72,7 +74,11 @@ export class DataDir {
   }
 
   /** `agent` is `pipeline/name`. The database stays open until the hub stops or the agent is dropped. */
-  async database(agent: string, name: string, format: number): Promise<SafeLevel> {
+  database(agent: string, name: string, format: number): Promise<SafeLevel> {
+    return this.#inTurn(() => this.#database(agent, name, format))
+  }
+
+  async #database(agent: string, name: string, format: number): Promise<SafeLevel> {
     if (!/^[\w-]+$/.test(name)) throw new Error(`A database name holds letters, digits, "_" and "-", unlike "${name}".`)
     const part = `agents/${agent}/${name}`
     const known = this.#databases.get(part)
@@ -84,6 +90,19 @@ export class DataDir {
     }
     await this.store.write([[part, { format }]])
     return database
+  }
+
+  /** Every part by its folder, the store last. */
+  async parts(): Promise<{ folder: string; format: number; database: SafeLevel }[]> {
+    const parts = []
+    for await (const [folder, { format }] of this.store.list<{ format: number }>('agents/')) {
+      parts.push({
+        folder,
+        format,
+        database: await this.database(dirname(folder).slice('agents/'.length), basename(folder), format),
+      })
+    }
+    return [...parts, { folder: 'store', format: STORE_FORMAT, database: this.storeLevel }]
   }
 
   async dropDatabases(agent: string): Promise<void> {

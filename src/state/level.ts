@@ -204,6 +204,26 @@ export class SafeLevel implements Database {
     })
   }
 
+  /** Every entry as it is at the call, whatever is written later. It must be read to its end, or returned. */
+  snapshot(): AsyncIterableIterator<[string, Uint8Array]> {
+    if (this.damage !== undefined) throw damaged(this.damage)
+    const iterator = this.#level.iterator({ lt: '~', highWaterMarkBytes: 1 << 20 })
+    const close = async (): Promise<IteratorReturnResult<undefined>> => ({
+      done: true,
+      value: void (await iterator.close()),
+    })
+    return {
+      next: async () => {
+        const entry = await iterator.next()
+        return entry ? { value: [entry[0], this.#verified(...entry)] } : close()
+      },
+      return: close,
+      [Symbol.asyncIterator]() {
+        return this
+      },
+    }
+  }
+
   compact({ gt, lte }: KeyRange): Promise<void> {
     return this.#reading((level) => level.compactRange(gt, lte))
   }

@@ -69,3 +69,25 @@ test("GitHub's issues payloads reach SQLite and json-server with their values", 
     })),
   )
 })
+
+test("Stripe's events leave each payment's newest state, whatever their order", async () => {
+  const env = { PORT: '0', ADMIN_PORT: '0', STRIPE_WEBHOOK_SECRET: 'whsec_example' }
+  const hub = await runHub(copyOf('stripe-events'), { env })
+  const { stdout } = await launch(process.execPath, ['examples/stripe-events/send.js', hub.url], { env }).exited
+  const lines = stdout.trim().split('\n')
+  expect([lines[2], lines[4]]).toEqual([lines[0], 'customer.created 200 {"ignored":true}'])
+  await hub.drained('stripe')
+  expect(sql(join(hub.dir, 'stripe.db'), 'SELECT * FROM payments')).toEqual([
+    {
+      event_id: 'evt_2',
+      event_at: '2030-01-01T00:01:00Z',
+      id: 'pi_1',
+      amount: 2000,
+      currency: 'eur',
+      status: 'succeeded',
+    },
+  ])
+  expect(sql(join(hub.dir, 'stripe.db'), "SELECT event ->> 'type' AS type FROM refunds")).toEqual([
+    { type: 'charge.refunded' },
+  ])
+})

@@ -42,6 +42,8 @@ export async function startJsonServer(data) {
   const { default: jsonServer } = await import('json-server')
   const router = jsonServer.router(data)
   const app = jsonServer.create().set('env', 'test').use(router)
+  // In place of its own handler, which would print the error too.
+  router.stack.pop()
   const server = app.listen(0, '127.0.0.1')
   await once(server, 'listening')
   onTestFinished(() => {

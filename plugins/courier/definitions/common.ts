@@ -60,19 +60,23 @@ export function placeholdersOf(template: string): string[] {
   return [...template.matchAll(/\{([^{}]*)\}/g)].map((match) => match[1] ?? '')
 }
 
+export function idOf({ id, name, collectionId }: Named & { collectionId?: string }): string {
+  return id ?? (collectionId === undefined ? name : `${collectionId}.${name}`)
+}
+
 /** A `courier` block as resources: each collection, and each endpoint with its `collectionId`. */
 export function declare(
   direction: 'inbound' | 'outbound',
   collections: readonly (Named & { endpoints: readonly Named[] })[],
 ): DeclaredResource[] {
   return collections.flatMap(({ endpoints, ...collection }, index) => {
-    const collectionId = collection.id ?? collection.name
+    const collectionId = idOf(collection)
     const path = ['courier', 'collections', index]
     return [
       { kind: `${direction}-collection`, id: collectionId, value: collection, path },
       ...endpoints.map((endpoint, place) => ({
         kind: `${direction}-endpoint`,
-        id: endpoint.id ?? `${collectionId}.${endpoint.name}`,
+        id: idOf({ ...endpoint, collectionId }),
         value: { ...endpoint, collectionId },
         path: [...path, 'endpoints', place],
       })),

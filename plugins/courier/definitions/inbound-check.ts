@@ -1,5 +1,5 @@
 import type { CheckContext, Fault, Resource } from '../../../sdk/index.js'
-import { suggest } from '../../../sdk/kit/index.js'
+import { MASK, suggest } from '../../../sdk/kit/index.js'
 import { signingKey } from '../http/standard-webhooks.js'
 import { mayCall } from '../inbound/callers.js'
 import { compileValue, Misfit } from '../inbound/values.js'
@@ -70,7 +70,10 @@ function* collectionFaults(
       message: 'The scheme "hmac" needs "header": the header that holds the signature.',
     }
   }
-  if (verify.scheme === 'standard-webhooks' && ![verify.secret].flat().every(signingKey)) {
+  if (
+    verify.scheme === 'standard-webhooks' &&
+    ![verify.secret].flat().every((secret) => secret === MASK || signingKey(secret))
+  ) {
     yield { path: ['verify', 'secret'], message: 'A Standard Webhooks secret is Base64 text, usually after "whsec_".' }
   }
 }

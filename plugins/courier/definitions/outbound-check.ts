@@ -1,5 +1,5 @@
 import type { CheckContext, Fault, Resource } from '../../../sdk/index.js'
-import { errorMessage, suggest } from '../../../sdk/kit/index.js'
+import { errorMessage, MASK, suggest } from '../../../sdk/kit/index.js'
 import { isTransportHeader } from '../http/headers.js'
 import { isArrayStep } from '../http/json-layout.js'
 import { signingKey } from '../http/standard-webhooks.js'
@@ -48,7 +48,7 @@ function* collectionFaults({ baseUrl, auth, sign, tls }: OutboundCollection): Ge
   const flaw = urlFlaw(baseUrl, false)
   if (flaw) yield { path: ['baseUrl'], message: `"baseUrl" ${flaw}` }
   else if (tls && !/^\s*https/i.test(baseUrl)) yield { path: ['tls'], message: '"tls" needs an https "baseUrl".' }
-  if (sign && !signingKey(sign.secret)) {
+  if (sign && sign.secret !== MASK && !signingKey(sign.secret)) {
     yield { path: ['sign', 'secret'], message: 'a Standard Webhooks secret is Base64 text, usually after "whsec_".' }
   }
   if (!auth) return

@@ -15,6 +15,7 @@ import {
   bodyType,
   collectionId,
   described,
+  ofKind,
   placeholdersOf,
 } from './common.js'
 
@@ -321,4 +322,17 @@ export function calledCollections({ outboundCollection }: TargetSettings, resour
   throw invalid(
     `"outboundCollection" names "${outboundCollection}", and there is no such outbound collection.${suggest(outboundCollection, known)}`,
   )
+}
+
+/** The origins that a collection's credentials go to, or an endpoint's header values. */
+export function originsOf(
+  { value }: Resource<OutboundCollection | OutboundEndpoint>,
+  all: readonly Resource[],
+): string {
+  const parents = ofKind<OutboundCollection>(all, 'outbound-collection')
+  const urls =
+    'baseUrl' in value
+      ? [value.baseUrl, value.auth?.tokenUrl]
+      : [parents.find(({ id }) => id === value.collectionId)?.value.baseUrl]
+  return [...new Set(urls.flatMap((url) => (url && URL.canParse(url) ? new URL(url).origin : [])))].join(' and ')
 }

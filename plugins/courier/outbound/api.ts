@@ -69,6 +69,10 @@ export class Api {
     return new Api(called, new HttpClient({ ...timeouts, secureContext, addresses }), egress)
   }
 
+  get collection(): OutboundCollection {
+    return this.called.collection
+  }
+
   /** Throws if the egress rule refuses the API, so that a lane can say so before it has a row. */
   async checkEgress(): Promise<void> {
     await permittedAddresses(hostOf(this.#base), portOf(this.#base), this.egress())
@@ -142,7 +146,7 @@ function credentialOf(auth: OutboundCollection['auth']): { headers: string[]; qu
     : header(name, value)
 }
 
-function secretsOf({ collection: { auth, sign, tls }, endpoints }: Called): string[] {
+export function secretsOf({ collection: { auth, sign, tls }, endpoints }: Omit<Called, 'id'>): string[] {
   // An API may echo a header without its scheme word, and a template's fixed parts without the row's.
   const headerParts = endpoints
     .flatMap(({ headers }) => headers.flatMap(({ valueTemplate }) => valueTemplate.split(/\{[\w.-]+\}/)))

@@ -1,10 +1,11 @@
 import { hash } from 'node:crypto'
-import { type Operation, type Plan, rejected, unavailable, type Write } from '../../../sdk/index.js'
+import { invalid, type Operation, type Plan, rejected, unavailable, type Write } from '../../../sdk/index.js'
+import { MASK } from '../../../sdk/kit/index.js'
 import { type OutboundEndpoint, routeOf } from '../definitions/outbound.js'
 import { describeAnswer, describeRequest } from '../http/describe.js'
 import { retryAfterMs } from '../http/headers.js'
 import { compileRules, type Outcome, usualOutcome } from './answers.js'
-import type { Api, Call, Exchange } from './api.js'
+import { type Api, type Call, type Exchange, secretsOf } from './api.js'
 import { compileRender, type Render, type Rendered } from './render.js'
 
 const CONTENT_TYPES = {
@@ -28,6 +29,9 @@ export class Sender {
     private readonly endpoint: OutboundEndpoint,
     private readonly api: Api,
   ) {
+    if (secretsOf({ collection: api.collection, endpoints: [endpoint] }).includes(MASK)) {
+      throw invalid(`A secret of "${api.collection.name}" or of its endpoint "${endpoint.name}" must be entered first.`)
+    }
     const render = (operation: Operation): Render => compileRender(endpoint, operation)
     this.#renders = { Insert: render('Insert'), Update: render('Update'), Delete: render('Delete') }
     this.#rules = compileRules(endpoint.answers)

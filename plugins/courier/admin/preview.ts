@@ -1,0 +1,141 @@
+import { type AdminRoute, columnValue, invalid, type Resource, type SettingsOf } from '../../../sdk/index.js'
+import { decimalDigits, errorMessage, MASK, plainDecimal } from '../../../sdk/kit/index.js'
+import { idOf, ofKind } from '../definitions/common.js'
+import {
+  basePathOf,
+  type InboundBinding,
+  type InboundCollection,
+  type InboundEndpoint,
+  inboundEndpointSchema,
+} from '../definitions/inbound.js'
+import { checkInboundEndpoint } from '../definitions/inbound-check.js'
+import { isJsonObject, type Json, JsonNumber, parseJson } from '../inbound/json.js'
+import { Problem } from '../inbound/problem.js'
+import { InboundRequest } from '../inbound/request.js'
+import { Routes } from '../inbound/routes.js'
+import { sampleRequest } from '../inbound/samples.js'
+import { compileValue, Misfit } from '../inbound/values.js'
+import { bodyOf } from './bodies.js'
+
+const previewSchema = {
+  type: 'object',
+  required: ['endpoint'],
+  additionalProperties: false,
+  properties: {
+    endpoint: inboundEndpointSchema,
+    url: { type: 'string', description: 'The path and query. Default: a sample.' },
+    headers: { type: 'object', additionalProperties: { type: 'string' } },
+    body: { type: 'string' },
+  },
+} as const
+
+/** The collection of an endpoint that is being edited, once the endpoint passes the checks of a save. */
+function collectionFor(endpoint: InboundEndpoint, resources: readonly Resource[]): InboundCollection {
+  const resource = { kind: 'inbound-endpoint', id: idOf(endpoint), value: endpoint }
+  const parents = ofKind<InboundCollection>(resources, 'inbound-collection')
+  const faults = checkInboundEndpoint(resource, { resources: [...parents, resource] })
+  const parent = parents.find(({ id }) => id === endpoint.collectionId)
+  if (!parent || faults.length > 0) throw invalid(faults.map(({ message }) => message).join('\n'))
+  return parent.value
+}
+
+export const previewRoutes: AdminRoute[] = [
+  {
+    method: 'POST',
+    path: '/api-agent/inbound/preview',
+    access: 'read',
+    summary: 'The rows, or the errors, that an endpoint would make of a request. Nothing is queued.',
+    async handle(request, { resources, masks, isMasked }) {
+      const given = await bodyOf<SettingsOf<typeof previewSchema>>(request, previewSchema)
+      const { endpoint } = given
+      const collection = collectionFor(endpoint, resources)
+      const sample = sampleRequest('', collection, endpoint)
+      const { url = sample.url, headers = sample.headers, body = sample.body ?? '' } = given
+      const onTheWire = Object.entries(headers).map(([name, value]) => [
+        name.toLowerCase(),
+        Buffer.from(value).toString('latin1'),
+      ])
+      try {
+        const routes = new Routes([{ id: endpoint.collectionId, collection, endpoints: [endpoint] }])
+        const { route, pathValues, query } = routes.match(
+          endpoint.httpVerb,
+          url.replace(/[^\x21-\x7e]+/g, (text) => encodeURI(text.toWellFormed())),
+        )
+        const inbound = new InboundRequest(pathValues, query, Object.fromEntries(onTheWire), Buffer.from(body))
+        const compiled = route.endpoints.find(({ takes }) => takes(inbound))
+        if (!compiled)
+          return Response.json({ sample, status: 200, detail: 'It doesn\'t match "when", so it would be ignored.' })
+        const rows = compiled.bind(inbound, masks).map(({ op, row }) => {
+          const shown = Object.keys(row).map((name) => [
+            name,
+            row[name] !== null && isMasked(compiled.table, name) ? MASK : columnValue(row, name),
+          ])
+          return { op, row: Object.fromEntries(shown) }
+        })
+        return Response.json({ sample, status: 202, rows })
+      } catch (error) {
+        if (!(error instanceof Problem)) throw error
+        const hint = error.status === 404 ? ` It starts with /${basePathOf(collection)}.` : ''
+        return Response.json({ sample, status: error.status, detail: error.detail + hint, errors: error.more.errors })
+      }
+    },
+  },
+  {
+    method: 'POST',
+    path: '/api-agent/inbound/bindings',
+    access: 'read',
+    summary: 'Bindings that would take a sample JSON payload, which is the body.',
+    async handle(request) {
+      try {
+        const sample = parseJson(await request.text())
+        const item = Array.isArray(sample) ? sample[0] : sample
+        if (!isJsonObject(item)) throw new Error('It holds no object')
+        return Response.json({ bulk: Array.isArray(sample), bindings: proposeBindings(item) })
+      } catch (error) {
+        throw invalid(`The sample can't be read: ${errorMessage(error)}.`)
+      }
+    },
+  },
+]
+
+type Proposal = Partial<InboundBinding> & { name: string }
+
+const MAX_PROPOSALS = 200
+
+/** Pure. One binding for each leaf. An array stays whole, as JSON. */
+export function proposeBindings(sample: { readonly [key: string]: Json }): Proposal[] {
+  const leaves = (value: Json, steps: string[]): [string, Json][] =>
+    isJsonObject(value) &&
+    Object.keys(value).length > 0 &&
+    !(steps.length > 0 && Object.keys(value).some((key) => key.includes('.')))
+      ? Object.entries(value).flatMap(([key, item]) => leaves(item, [...steps, key]))
+      : [[steps.join('.'), value]]
+  const taken = new Set(['_seq', '__proto__', '__operation'])
+  return leaves(sample, [])
+    .filter(([field]) => field !== '')
+    .slice(0, MAX_PROPOSALS)
+    .map(([field, value]) => {
+      let name = field
+        .replace(/[^\w]+/g, '_')
+        .replace(/^(?=\d)/, '_')
+        .slice(0, 190)
+      while (taken.has(name.toLowerCase())) name += '_'
+      taken.add(name.toLowerCase())
+      return { name, ...(name !== field && { field }), ...typeFor(value), required: value !== null }
+    })
+}
+
+function typeFor(value: Json): Partial<InboundBinding> {
+  if (typeof value === 'boolean') return { type: 'BOOLEAN' }
+  if (value instanceof JsonNumber) {
+    const { whole, fraction } = decimalDigits(plainDecimal(value.text) ?? '0')
+    if (fraction > 4 || whole > 30 || /e/i.test(value.text)) return { type: 'FLOAT' }
+    const scale = Math.max(2, fraction)
+    return whole <= 18 - scale && scale === 2 ? { type: 'NUMBER' } : { type: 'NUMBER', precision: 38, scale }
+  }
+  if (typeof value !== 'string') return { type: value === null ? 'TEXT' : 'JSON' }
+  const isTime = !(
+    compileValue({ name: '', type: 'TIMESTAMP', location: 'BODY', required: true })(value, false) instanceof Misfit
+  )
+  return { type: isTime ? 'TIMESTAMP' : value.length > 100 ? 'TEXT' : 'STRING' }
+}

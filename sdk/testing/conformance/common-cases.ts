@@ -1,0 +1,100 @@
+import { inspect } from 'node:util'
+import { type Plugin, type Table, tableId } from '../../index.js'
+import { isRecord, readSettings, redactor } from '../../kit/index.js'
+import type { MemoryHost } from '../host.js'
+import { insist, insistEqual } from './expectations.js'
+import type { HandleWatch } from './handles.js'
+import { type Case, FIXTURE, type Rig } from './rigs.js'
+
+/** One case's plugin, host and rig. */
+export interface Bench {
+  readonly plugin: Plugin
+  readonly side: 'source' | 'target'
+  readonly host: MemoryHost
+  readonly rig: Rig
+  readonly handles: HandleWatch
+  readonly timeoutMs: number
+  /** Opens the agent under these settings, moves a row through it and closes it. */
+  exercise(settings: object): Promise<void>
+  close(): Promise<void>
+}
+
+export const hasSecrets = (schema: unknown): boolean => JSON.stringify(schema).includes('"writeOnly":true')
+
+export const commonCases: Case<Bench>[] = [
+  {
+    name: 'declares its settings',
+    async run({ plugin, side, host, rig }) {
+      const schema = plugin[side]?.settings ?? {}
+      host.configure(plugin, side, rig.settings)
+      const { faults } = readSettings(schema, { ...rig.settings, noSuchSetting: 1 }, '.')
+      insist(faults.length > 0, 'A mistyped setting would be ignored. Add "additionalProperties: false" to the schema.')
+      for (const [name, setting] of Object.entries(schema.properties ?? {})) {
+        insist(
+          isRecord(setting) && setting.description,
+          `Give the setting "${name}" a "description": forms and errors show it.`,
+        )
+      }
+    },
+  },
+  {
+    name: 'keeps secrets out of errors and logs',
+    async run(bench) {
+      const { plugin, side, host, rig } = bench
+      const said: unknown[] = []
+      const secrets: string[] = []
+      await bench.exercise(rig.settings)
+      secrets.push(...host.secrets)
+      if (hasSecrets(plugin[side]?.settings)) {
+        insist(
+          rig.failingSettings,
+          'The schema marks a secret, so the rig needs "failingSettings" that hold one and can\'t work.',
+        )
+        await host.discover(plugin, side, rig.failingSettings).catch((error) => said.push(error))
+        await bench.exercise(rig.failingSettings).catch((error) => said.push(error))
+        secrets.push(...host.secrets)
+        insist(
+          said.length > 0,
+          'The rig\'s "failingSettings" worked. Make them fail, so that the errors can be looked at.',
+        )
+      }
+      const passwords = secrets.flatMap((secret) =>
+        URL.canParse(secret) ? decodeURIComponent(new URL(secret).password) : [],
+      )
+      const text = inspect([said, host.lines], { depth: 8, maxStringLength: null, maxArrayLength: null })
+      insist(
+        redactor([...secrets, ...passwords])(text) === text,
+        'An error or a log line holds a secret. Pass what you quote through redactor() from the kit, causes included.',
+      )
+    },
+  },
+  {
+    name: 'leaves no handle open',
+    async run(bench) {
+      const { plugin, side, host, rig, handles, timeoutMs } = bench
+      const task = async (): Promise<void> => {
+        await host.discover(plugin, side, rig.settings)
+        await bench.exercise(rig.settings)
+      }
+      const leaks = await handles.leaksOf(task, Math.min(timeoutMs, 2000))
+      insist(
+        leaks.length === 0,
+        `Still open after close(): ${leaks.join(', ')}. Close or clear each one there, or the process can't exit.`,
+      )
+    },
+  },
+]
+
+export function insistFixtureShape(tables: readonly Table[], id: string): Table {
+  const table = tables.find((candidate) => tableId(candidate) === id)
+  insist(table, `discover() must list ${id}. It listed: ${tables.map(tableId).join(', ') || 'nothing'}.`)
+  insistEqual([...table.key], FIXTURE.key, `discover() must give ${id} its key.`)
+  for (const { name, type } of FIXTURE.columns) {
+    insistEqual(
+      table.columns.find((column) => column.name === name)?.type,
+      type,
+      `discover() must give ${id} the column "${name}" with its type.`,
+    )
+  }
+  return table
+}

@@ -1,0 +1,58 @@
+import { inspect, isDeepStrictEqual } from 'node:util'
+import { columnValue, type Row } from '../../index.js'
+import { plainDecimal } from '../../kit/index.js'
+import { FIXTURE } from './rigs.js'
+
+/** `advice` tells the author what to change. */
+export function insist(condition: unknown, advice: string): asserts condition {
+  if (!condition) throw new Error(advice)
+}
+
+export function insistEqual(actual: unknown, expected: unknown, advice: string): void {
+  const show = (value: unknown): string => inspect(value, { depth: 5, maxArrayLength: 30, maxStringLength: 80 })
+  insist(isDeepStrictEqual(actual, expected), `${advice}\nExpected: ${show(expected)}\nFound: ${show(actual)}`)
+}
+
+export async function within<T>(ms: number, promise: Promise<T>, advice: string): Promise<T> {
+  let timer: NodeJS.Timeout | undefined
+  const late = new Promise<never>((_, reject) => {
+    timer = setTimeout(() => reject(new Error(advice)), ms)
+  })
+  return Promise.race([promise, late]).finally(() => clearTimeout(timer))
+}
+
+export function row(id: number | string, values: Row = {}): Row {
+  return { id: String(id), note: `row ${id}`, amount: '1.5', ratio: 0.5, flag: true, ...values }
+}
+
+/** Only the fixture's columns, with decimals in one spelling. A decimal that is a JS number stays one, and shows. */
+export function comparable(found: Row | undefined): Row {
+  const entries = FIXTURE.columns.flatMap(({ name, type }) => {
+    const value = found && columnValue(found, name)
+    if (value === undefined) return []
+    return [[name, type === 'decimal' && typeof value === 'string' ? (plainDecimal(value) ?? value) : value]]
+  })
+  return Object.fromEntries(entries)
+}
+
+export function byId(rows: Iterable<Row>): Row[] {
+  return [...rows].map(comparable).sort((a, b) => String(a.id).localeCompare(String(b.id), 'en', { numeric: true }))
+}
+
+export const EXACT_ROWS: readonly Row[] = [
+  row(1, { amount: '-0.01', ratio: 0.1 + 0.2, flag: false, note: '\uFEFF007' }),
+  row(2, { ratio: 1e21, note: '🚚 é "a" \'b\' \\ %20 {c}\r\n\t;--' }),
+  row('9007199254740993', { amount: '9999999999999999.99', ratio: -5e-324 }),
+  row('9999999999999999999', { note: '✓'.repeat(50_000) }),
+]
+
+export const EXACT_ADVICE =
+  'A value changed on the way. Keep integers and decimals as digit text, never as JS numbers, and leave text as it is.'
+
+export const NULL_ROWS: readonly Row[] = [
+  row(1, { note: null, amount: null, ratio: null, flag: null }),
+  row(2, { note: '' }),
+]
+
+export const NULL_ADVICE =
+  'NULL, empty text and a missing column are three things. Keep NULL as null, and leave out only what was not sent.'

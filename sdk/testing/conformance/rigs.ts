@@ -1,0 +1,71 @@
+import type { Change, Plugin, Row, Table, TableId } from '../../index.js'
+import type { MemoryHost } from '../host.js'
+
+/** The shape of the tables that the suite works with. A rig makes its own tables in this shape. */
+export const FIXTURE: Pick<Table, 'columns' | 'key'> = {
+  key: ['id'],
+  columns: [
+    { name: 'id', type: 'decimal', precision: 19, scale: 0, nullable: false },
+    { name: 'note', type: 'text', nullable: true },
+    { name: 'amount', type: 'decimal', precision: 18, scale: 2, nullable: true },
+    { name: 'ratio', type: 'float', nullable: true },
+    { name: 'flag', type: 'boolean', nullable: true },
+  ],
+}
+
+/** Each one adds the cases that test it. */
+export type Capability = 'updates' | 'deletes' | 'keyChanges' | 'partialUpdates' | 'snapshot'
+
+/** What a rig is made with. Each case gets a new one. */
+export interface RigContext {
+  readonly host: MemoryHost
+  /** An empty folder, which relative paths in settings start from. It is removed afterwards. */
+  readonly dir: string
+  /** Where the source listens now, if it does. */
+  listenerUrl(): string
+}
+
+export interface Rig {
+  /** As a user would write them under `config`. */
+  readonly settings: object
+  /** Settings that hold a secret and can't work. Needed if the schema marks any secret. */
+  readonly failingSettings?: object
+  tearDown?(): unknown
+}
+
+/** The world outside a source. */
+export interface SourceRig extends Rig {
+  /** Two empty tables in the shape of FIXTURE. */
+  readonly tables: readonly [TableId, TableId]
+  /** Makes a change as an application would, and returns once it has taken effect. */
+  apply(change: Omit<Change, 'position'>): unknown
+}
+
+/** The world behind a target. */
+export interface TargetRig extends Rig {
+  /** A table in the shape of FIXTURE. A role that `evolves` may leave it to `prepare`. */
+  readonly table: Pick<Table, 'schema' | 'name'>
+  /** What the table holds now, in any order, read without the plugin. */
+  read(): readonly Row[] | Promise<readonly Row[]>
+  /** For a target whose table has a shape of its own: turns a FIXTURE row into one of that shape. */
+  adapt?(row: Row): Row
+}
+
+export interface Side<R> {
+  readonly capabilities?: readonly Capability[]
+  create(context: RigContext): R | Promise<R>
+}
+
+export interface ConformanceOptions {
+  readonly plugin: Plugin
+  readonly source?: Side<SourceRig>
+  readonly target?: Side<TargetRig>
+  /** How long the plugin may take over one step. Default: 10000. */
+  readonly timeoutMs?: number
+}
+
+export interface Case<Bench> {
+  readonly name: string
+  readonly needs?: Capability
+  run(bench: Bench): Promise<void>
+}

@@ -1,0 +1,158 @@
+import { errorMessage, isRecord, readSettings, redactor } from '../../sdk/kit/index.js'
+import { exportConfig, maskedStored } from '../config/export.js'
+import { discoverWithin } from '../config/inspect.js'
+import { pipelineSchema } from '../config/schema.js'
+import { mapPipelineSecrets, masked, unmasked } from '../config/secrets.js'
+import type { Setup } from '../config/setup.js'
+import { type Edit, ownerOf, STORED } from '../config/stored.js'
+import { Refusal } from '../refusal.js'
+import { type Call, jsonObject, type Route, route } from './route.js'
+
+const DISCOVERY_MS = 15_000
+
+function ownPipeline({ runtime, param }: Call): { name: string; written: unknown } {
+  const { spec } = runtime.pipeline(param('pipeline'))
+  if (ownerOf(spec) === 'api') return spec
+  throw new Refusal(
+    'OWNED_BY_FILE',
+    `The pipeline "${spec.name}" belongs to the configuration file. Change it there, or make a copy.`,
+  )
+}
+
+function saving({ stored, plugins }: Setup, given: { name: string }, earlier?: unknown): Edit {
+  const pipeline = mapPipelineSecrets(plugins, given, unmasked, earlier)
+  const pipelines = earlier
+    ? stored.pipelines.map((other) => (other.name === given.name ? pipeline : other))
+    : [...stored.pipelines, pipeline]
+  return { stored: { ...stored, pipelines }, path: [STORED, 'pipelines', given.name] }
+}
+
+const discovery = (agent: Parameters<typeof discoverWithin>[0], secrets: readonly string[] = []): Promise<unknown> =>
+  discoverWithin(agent, DISCOVERY_MS).catch((error) => {
+    throw new Refusal('AGENT_UNAVAILABLE', redactor(secrets)(errorMessage(error)))
+  })
+
+export const pipelineRoutes: Route[] = [
+  {
+    method: 'POST',
+    path: '/pipelines',
+    access: 'write',
+    status: 201,
+    summary: 'Add a pipeline, written as in the configuration file.',
+    describedBody: pipelineSchema,
+    async handle(call) {
+      const given = await jsonObject(call)
+      const name = String(given.name ?? '')
+      await call.edit(call.force, (setup) => {
+        const taken = setup.pipelines.some((other) => other.name.toLowerCase() === name.toLowerCase())
+        if (taken) throw new Refusal('CONFLICT', `The pipeline "${name}" exists.`)
+        return saving(setup, { ...given, name })
+      })
+      return call.runtime.pipeline(name).status()
+    },
+  },
+  {
+    method: 'GET',
+    path: '/pipelines/:pipeline/config',
+    access: 'read',
+    summary: "A pipeline's agents and entities as they are written. Secrets are masked.",
+    handle: ({ runtime, param }) =>
+      mapPipelineSecrets(runtime.running.plugins, runtime.pipeline(param('pipeline')).spec.written, masked),
+  },
+  {
+    method: 'PUT',
+    path: '/pipelines/:pipeline',
+    access: 'write',
+    wholeHub: true,
+    summary: 'Replace a pipeline. A secret that is sent as its mask stays as it is.',
+    describedBody: pipelineSchema,
+    async handle(call) {
+      const given = await jsonObject(call)
+      await call.edit(call.force, (setup) => {
+        const { name, written } = ownPipeline(call)
+        if ((given.name ?? name) !== name)
+          throw new Refusal('BAD_REQUEST', "A pipeline can't be renamed. Add a new one, then remove this one.")
+        return saving(setup, { ...given, name }, written)
+      })
+      return call.runtime.pipeline(call.param('pipeline')).status()
+    },
+  },
+  {
+    method: 'DELETE',
+    path: '/pipelines/:pipeline',
+    access: 'write',
+    summary: 'Remove a pipeline, and what it installed in its databases.',
+    handle: (call) =>
+      call.edit(call.force, ({ stored }) => {
+        const { name } = ownPipeline(call)
+        return {
+          stored: { ...stored, pipelines: stored.pipelines.filter((other) => other.name !== name) },
+          path: [STORED, 'pipelines', name],
+        }
+      }),
+  },
+  {
+    method: 'GET',
+    path: '/pipelines/:pipeline/agents/:agent/discovery',
+    access: 'read',
+    summary: "An agent's tables and columns.",
+    handle({ runtime, param }) {
+      const { source } = runtime.pipeline(param('pipeline')).spec
+      return discovery(source.name === param('agent') ? source : runtime.target(param('pipeline'), param('agent')).spec)
+    },
+  },
+  route({
+    method: 'POST',
+    path: '/discovery',
+    access: 'write',
+    summary: 'The tables and columns that an agent with these settings would have. Nothing is saved.',
+    body: {
+      type: 'object',
+      required: ['plugin', 'role'],
+      additionalProperties: false,
+      properties: {
+        plugin: { type: 'string' },
+        role: { enum: ['source', 'target'] },
+        config: { type: 'object', default: {} },
+      },
+    },
+    handle({ runtime, body, document }) {
+      const { plugins, resources } = runtime.running
+      const plugin = plugins.get(body.plugin)
+      const role = plugin?.[body.role]
+      if (!plugin || !role) throw new Refusal('NOT_FOUND', `No plugin "${body.plugin}" can be a ${body.role}.`)
+      const { value: settings, faults, secrets } = readSettings(role.settings, body.config, document().baseDir)
+      if (faults.length > 0) throw new Refusal('BAD_REQUEST', faults.map(({ message }) => message).join('\n'))
+      return discovery({ role, settings, resources: resources.get(plugin) ?? [] }, secrets)
+    },
+  }),
+  {
+    method: 'GET',
+    path: '/plugins',
+    access: 'read',
+    summary: 'The plugins that a pipeline may use, with the schemas of their settings.',
+    handle: ({ runtime }) =>
+      [...runtime.running.plugins].map(([name, plugin]) => {
+        const shown = (role: unknown): unknown =>
+          isRecord(role) ? { settings: role.settings, evolves: role.evolves, serial: role.serial } : undefined
+        return { name, source: shown(plugin.source), target: shown(plugin.target) }
+      }),
+  },
+  {
+    method: 'GET',
+    path: '/stored',
+    access: 'read',
+    summary: 'The pipelines and definitions that were made through this API. Secrets are masked.',
+    handle: ({ runtime }) => maskedStored(runtime.running),
+  },
+  {
+    method: 'GET',
+    path: '/export',
+    access: 'write',
+    summary: 'Everything as one configuration file, with references in place of secrets.',
+    handle: ({ runtime, document }) =>
+      new Response(exportConfig(document(), runtime.running, runtime.services.access), {
+        headers: { 'content-type': 'application/yaml' },
+      }),
+  },
+]

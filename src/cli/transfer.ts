@@ -1,0 +1,79 @@
+import { createWriteStream, existsSync } from 'node:fs'
+import { readFile, rename, rm } from 'node:fs/promises'
+import type { Readable } from 'node:stream'
+import { text } from 'node:stream/consumers'
+import { pipeline } from 'node:stream/promises'
+import type { Command } from 'commander'
+import { backUpStopped, dataDirOf, restoreBackup } from '../index.js'
+import { adminResponse, callAdmin, NotRunning } from './admin.js'
+import { command, configFileOf } from './command.js'
+import { counted, printable } from './output.js'
+
+interface Imported {
+  readonly collectionId: string
+  readonly endpoints: readonly string[]
+  readonly notes: readonly string[]
+}
+
+export function addTransferCommands(program: Command): void {
+  command(
+    program,
+    'backup <file>',
+    'copy the store and the queues, consistently, also while running',
+    'courier backup monday.backup',
+  ).action(async (file: string, _options, self) => {
+    if (existsSync(file)) throw new Error(`${file} exists, and was left as it is.`)
+    const save = (backup: Readable): Promise<void> => saveWhole(backup, file)
+    await adminResponse(self, 'GET', '/backup').then(save, (error) => {
+      if (!(error instanceof NotRunning)) throw error
+      return backUpStopped(dataDirOf({ configFile: configFileOf(self) }), process.env.COURIER_MASTER_KEY, save)
+    })
+    console.log(`Wrote ${file}. Guard it as you do the data folder.`)
+  })
+
+  command(program, 'restore <file>', 'put a backup into an empty data folder', 'courier restore monday.backup').action(
+    async (file: string, _options, self) => {
+      const dataDir = dataDirOf({ configFile: configFileOf(self) })
+      await restoreBackup(file, dataDir)
+      console.log(`Restored into ${dataDir}.`)
+    },
+  )
+
+  command(
+    program,
+    'export',
+    'print everything as YAML, with references in place of secrets',
+    'courier export > everything.yaml',
+  ).action(async (_options, self) => void process.stdout.write(await text(await adminResponse(self, 'GET', '/export'))))
+
+  command(
+    program,
+    'import <file>',
+    'add an OpenAPI 3 file as an outbound collection',
+    'courier import petstore.yaml --name pets',
+  )
+    .option('--name <name>', "the collection's name (default: from the document's title)")
+    .option('--base-url <url>', "default: the document's first server")
+    .action(async (file: string, options: { name?: string; baseUrl?: string }, self) => {
+      const document = new TextDecoder().decode(await readFile(file))
+      const { collectionId, endpoints, notes } = await callAdmin<Imported>(self, 'POST', '/api-agent/import', {
+        ...options,
+        document,
+      })
+      console.log(`Added the collection "${collectionId}" with ${counted(endpoints.length, 'endpoint')}.`)
+      for (const note of notes) console.log(`  ${printable(note)}`)
+    })
+}
+
+/** The file gets its name only once all of it is on disk. */
+async function saveWhole(content: Readable, file: string): Promise<void> {
+  const draft = `${file}.partial`
+  try {
+    await rm(draft, { force: true })
+    await pipeline(content, createWriteStream(draft, { flags: 'wx', mode: 0o600, flush: true }))
+    await rename(draft, file)
+  } finally {
+    content.destroy()
+    await rm(draft, { force: true })
+  }
+}

@@ -1,0 +1,232 @@
+import { spawnSync } from 'node:child_process'
+import { cpSync, existsSync, rmSync } from 'node:fs'
+import { join } from 'node:path'
+import Sqlite from 'better-sqlite3'
+import { expect, test } from 'vitest'
+import { lacks, seeded, sql, tempDir } from '../../support/basics.js'
+import {
+  httpSource,
+  ID,
+  NOTE,
+  onePipeline,
+  orderEndpoints,
+  orderEntities,
+  sqliteSource,
+  sqliteTarget,
+} from '../../support/configs.js'
+import { startHub } from '../../support/hub.js'
+
+/** Copies tables of source.db to target.db. */
+async function mirror(schema, { tables = ['t'], targetSchema = '', entity = {} } = {}) {
+  const dir = tempDir()
+  const [source, target] = [join(dir, 'source.db'), join(dir, 'target.db')]
+  sql(source, schema)
+  if (targetSchema) sql(target, targetSchema)
+  const config = onePipeline(sqliteSource(), [
+    sqliteTarget(tables.map((name) => ({ source: `main.${name}`, target: `main.${name}`, ...entity }))),
+  ])
+  const hub = await startHub(config, { dir })
+  await hub.drained()
+  const expectEqual = async (query = 'SELECT * FROM t ORDER BY 1, 2') =>
+    expect.poll(() => sql(target, query)).toEqual(sql(source, query))
+  return { ...hub, config, source, target, expectEqual }
+}
+
+async function intake(
+  targetSchema,
+  { endpoints = orderEndpoints(), entities = orderEntities('main.orders'), delivery = {} } = {},
+) {
+  const dir = tempDir()
+  const target = join(dir, 'target.db')
+  if (targetSchema) sql(target, targetSchema)
+  return {
+    ...(await startHub(onePipeline(httpSource(endpoints), [sqliteTarget(entities, { delivery })]), { dir })),
+    target,
+  }
+}
+
+test.each([
+  ['a unique column', 'CREATE TABLE t (id INTEGER PRIMARY KEY, a TEXT UNIQUE, b TEXT)'],
+  [
+    'NOCASE, without rowid',
+    'CREATE TABLE t (id INT, a TEXT COLLATE NOCASE PRIMARY KEY, b TEXT, UNIQUE (id, b)) WITHOUT ROWID',
+  ],
+  [
+    'an expression',
+    'CREATE TABLE t (id INTEGER PRIMARY KEY, a TEXT, b TEXT); CREATE UNIQUE INDEX "i(" ON t (lower(a) DESC, /* , */ b || \')\') WHERE id > 2',
+  ],
+  [
+    "the application's own triggers",
+    "CREATE TABLE t (id INTEGER PRIMARY KEY, a TEXT UNIQUE, b TEXT); CREATE TRIGGER touch AFTER UPDATE OF a ON t BEGIN UPDATE t SET b = b || '+' WHERE id = NEW.id; END",
+  ],
+])('REPLACE, IGNORE, upserts and key changes are all captured, with %s', async (_what, schema) => {
+  const { source, expectEqual } = await mirror(schema)
+  const db = new Sqlite(source)
+  const random = seeded(7)
+  for (let round = 0; round < 30; round++) {
+    db.pragma(`recursive_triggers = ${round % 2}`)
+    for (let step = 0; step < 15; step++) {
+      const [id, other, a, b] = [random.below(8), random.below(8), random.pick([...'abcdABCD']), random.pick([...'xy'])]
+      const statements = [
+        `INSERT OR REPLACE INTO t VALUES (${id}, '${a}', '${b}')`,
+        `INSERT OR IGNORE INTO t VALUES (${id}, '${a}', '${b}')`,
+        `INSERT INTO t VALUES (${id}, '${a}', '${b}') ON CONFLICT DO NOTHING`,
+        `UPDATE OR REPLACE t SET a = '${a}' WHERE id = ${id}`,
+        `UPDATE OR REPLACE t SET id = ${other} WHERE id = ${id}`,
+        `UPDATE OR IGNORE t SET b = '${b}', id = ${other} WHERE id = ${id}`,
+        `DELETE FROM t WHERE id = ${id}`,
+      ]
+      db.exec(random.pick(statements))
+    }
+    await expectEqual('SELECT * FROM t ORDER BY 1, 2 COLLATE BINARY')
+  }
+  db.close()
+})
+
+test.skipIf(lacks('writes from the sqlite3 shell', 'sqlite3'))(
+  'writes from the sqlite3 shell arrive, exact, and the log is trimmed',
+  async () => {
+    const name = 'a "b"; --'
+    const { source, expectEqual } = await mirror(
+      `CREATE TABLE "a ""b""; --" ("the 'id'" TEXT PRIMARY KEY, i INTEGER, r REAL, b BLOB, constructor TEXT)`,
+      { tables: [name] },
+    )
+    const insert = `INSERT INTO "a ""b""; --" VALUES ('k', 9223372036854775807, 0.1 + 0.2, x'00ff', 'a' || char(0) || 'b'), ('', NULL, 9e999, x'', '')`
+    expect(spawnSync('sqlite3', ['-cmd', '.timeout 5000', source, insert]).status).toBe(0)
+    await expectEqual('SELECT "the \'id\'", i || \'\', r, b, hex(constructor) FROM "a ""b""; --" ORDER BY 1')
+    const [{ log }] = sql(source, "SELECT name AS log FROM sqlite_master WHERE name GLOB '_courier_*_log'")
+    await expect.poll(() => sql(source, `SELECT * FROM ${log}`)).toEqual([])
+  },
+)
+
+test('a snapshot pages through a composite key that holds NULLs', async () => {
+  const fill =
+    'WITH RECURSIVE n(i) AS (VALUES (1) UNION SELECT i + 1 FROM n LIMIT 3000) INSERT INTO t SELECT nullif(i % 2, 0), iif(i % 3, i, NULL), i FROM n'
+  const { expectEqual } = await mirror(`CREATE TABLE t (a INT, b INT, n INT, PRIMARY KEY (a, b)); ${fill}`, {
+    targetSchema: 'CREATE TABLE t (a INT, b INT, n INTEGER PRIMARY KEY)',
+  })
+  await expectEqual('SELECT * FROM t ORDER BY n')
+})
+
+test('an added column flows with no action, and a lost one stops the entity', async () => {
+  const hub = await mirror('CREATE TABLE t (id INTEGER PRIMARY KEY, a TEXT)', {
+    targetSchema: 'CREATE TABLE t (id INTEGER PRIMARY KEY, a TEXT, b TEXT)',
+  })
+  sql(
+    hub.source,
+    "ALTER TABLE t ADD b TEXT; ALTER TABLE t ADD c TEXT; INSERT INTO t VALUES (1, 'a', 'b', 'has no place')",
+  )
+  await hub.expectEqual('SELECT id, a, b FROM t')
+  const restarted = await hub.restart()
+  await restarted.drained()
+  sql(hub.source, 'ALTER TABLE t RENAME a TO renamed')
+  await restarted.failing(/has lost the mapped column "a"/)
+})
+
+test('a table that was made again stops the lane until resync', async () => {
+  const schema = 'CREATE TABLE t (id INTEGER PRIMARY KEY, a TEXT)'
+  const hub = await mirror(schema)
+  sql(hub.source, `DROP TABLE t; ${schema}; INSERT INTO t VALUES (1, 'unseen')`)
+  await hub.failing(/went unseen.*resync/)
+  await hub.admin('POST', '/pipelines/p/agents/db/resync')
+  sql(hub.source, "INSERT INTO t VALUES (2, 'seen')")
+  await hub.expectEqual()
+})
+
+test('a source waits for its file without creating it, and leaves nothing behind when it is removed', async () => {
+  const config = onePipeline(sqliteSource(), [sqliteTarget([{ source: 'main.t', target: 'main.t' }])])
+  const { hub, dir, failing, drained } = await startHub(config)
+  await failing(/has no table main.t/)
+  expect(existsSync(join(dir, 'source.db'))).toBe(false)
+  sql(
+    join(dir, 'source.db'),
+    'CREATE TABLE t (id INTEGER PRIMARY KEY); CREATE TRIGGER mine AFTER INSERT ON t BEGIN SELECT 1; END',
+  )
+  await drained()
+  await hub.reload({ config: { ...config, pipelines: [] } })
+  const names = (file) =>
+    sql(join(dir, file), "SELECT name FROM sqlite_master WHERE name NOT GLOB 'sqlite_*'").map(({ name }) => name)
+  expect([names('source.db'), names('target.db')]).toEqual([['t', 'mine'], ['t']])
+})
+
+test('a key change sets off no cascade, and a snapshot gets past foreign keys in the wrong order', async () => {
+  const schema = `CREATE TABLE t (id INTEGER PRIMARY KEY, a TEXT);
+    CREATE TABLE child (id INTEGER PRIMARY KEY, parent INT REFERENCES t ON DELETE CASCADE ON UPDATE CASCADE);`
+  const hub = await mirror(`${schema} INSERT INTO t VALUES (1, 'a'); INSERT INTO child VALUES (7, 1)`, {
+    tables: ['child', 't'],
+    targetSchema: schema,
+  })
+  await hub.expectEqual('SELECT * FROM child')
+  sql(hub.target, 'INSERT INTO child VALUES (8, 1)')
+  sql(
+    hub.source,
+    'WITH RECURSIVE n(i) AS (VALUES (10) UNION SELECT i + 1 FROM n LIMIT 1500) INSERT INTO child SELECT i, 1 FROM n',
+  )
+  sql(hub.source, 'UPDATE t SET id = 2; DELETE FROM child')
+  await expect.poll(() => sql(hub.target, 'SELECT * FROM child')).toEqual([{ id: 8, parent: 2 }])
+})
+
+test('a batch that was applied before a crash is not applied again', async () => {
+  const hub = await intake('CREATE TABLE orders (id, note)', { entities: orderEntities('main.orders').slice(0, 1) })
+  await hub.hub.pause('p')
+  for (const id of [1, 2]) await hub.send('POST', `/shop/orders/${id}`, {})
+  await hub.hub.stop()
+  const [data, before] = [join(hub.dir, 'data'), join(hub.dir, 'before')]
+  cpSync(data, before, { recursive: true })
+  for (const _run of ['first', 'as if its checkpoint had never been saved']) {
+    rmSync(data, { recursive: true })
+    cpSync(before, data, { recursive: true })
+    const again = await hub.restart()
+    await again.hub.resume('p')
+    await again.drained()
+    await again.hub.stop()
+  }
+  expect(sql(hub.target, 'SELECT id FROM orders')).toEqual([{ id: 1 }, { id: 2 }])
+})
+
+test('a value that the column would change, and a broken constraint, reject just that row', async () => {
+  const endpoints = orderEndpoints([{ name: 'total', type: 'NUMBER' }])
+  const hub = await intake('CREATE TABLE orders (id INTEGER PRIMARY KEY, total NUMERIC CHECK (total > 0))', {
+    endpoints,
+    delivery: { onRejected: 'park' },
+  })
+  await hub.hub.pause('p')
+  for (const [id, total] of ['1.5', '9999999999999999.99', '2', '-1', '3'].entries())
+    await hub.send('POST', `/shop/orders/${id}`, { total })
+  await hub.hub.resume('p')
+  await hub.drained()
+  expect(sql(hub.target, 'SELECT total FROM orders').map(({ total }) => total)).toEqual([1.5, 2, 3])
+  expect((await hub.parked('db')).map(({ reason }) => reason)).toEqual([
+    expect.stringMatching(/would change/),
+    expect.stringMatching(/CHECK/),
+  ])
+})
+
+test('a PATCH sets only what it carries, and a lower version never overwrites', async () => {
+  const bindings = [ID, NOTE, { name: 'at', type: 'TIMESTAMP' }, { name: 'state', default: 'new' }]
+  const endpoints = ['PUT', 'PATCH'].map((httpVerb) => ({ name: httpVerb, httpVerb, path: '/orders/{id}', bindings }))
+  const hub = await intake('', {
+    endpoints,
+    entities: endpoints.map(({ name }) => ({ source: `shop.${name}`, target: 'main.orders', version: 'at' })),
+  })
+  await hub.send('PUT', '/shop/orders/1', { note: 'kept', state: 'paid', at: '2030-01-01T10:00:00Z' })
+  await hub.send('PUT', '/shop/orders/1', { note: 'older', at: '2030-01-01T11:59:59.9+02:00' })
+  await hub.send('PATCH', '/shop/orders/1', { at: '2030-01-01T10:00:00.001Z' })
+  await hub.send('PATCH', '/shop/orders/2', { note: 'no such row' })
+  await hub.drained()
+  expect(sql(hub.target, 'SELECT * FROM orders')).toEqual([
+    { id: 1, note: 'kept', state: 'paid', at: '2030-01-01T10:00:00.001Z' },
+  ])
+  expect((await hub.admin('GET', '/metrics')).text).toMatch(/courier_target_unapplied_total\{.*\} 2/)
+})
+
+test("another program's lock stalls delivery, and never the listener", async () => {
+  const hub = await intake('CREATE TABLE orders (pk INTEGER PRIMARY KEY, id INT UNIQUE, note TEXT)')
+  await hub.drained()
+  const other = new Sqlite(hub.target).exec('BEGIN EXCLUSIVE')
+  // The lock is held by this very thread, so a hub that waited for it would never answer.
+  for (const note of 'abc') expect((await hub.send('PUT', '/shop/orders/5', { note })).status).toBe(202)
+  other.exec('COMMIT').close()
+  await hub.drained()
+  expect(sql(hub.target, 'SELECT * FROM orders')).toEqual([{ pk: 1, id: 5, note: 'c' }])
+})

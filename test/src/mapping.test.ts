@@ -1,0 +1,71 @@
+import { hash } from 'node:crypto'
+import { expect, test } from 'vitest'
+import { readSettings } from '../../sdk/kit/index.js'
+import { entitySchema } from '../../src/config/schema.js'
+import { planEntities } from '../../src/mapping/plan.js'
+
+const columns = Object.entries({ id: 'decimal', First: 'text', last: 'text', total: 'decimal' }).map(
+  ([name, type]) => ({ name, type, nullable: true }),
+)
+const table = { schema: 's', name: 't', key: ['id'], columns }
+
+function mapperOf(config) {
+  const { value } = readSettings(entitySchema, { source: 's.t', target: 's.new', ...config }, '.')
+  const entity = { ...value, id: 'e', targetName: { schema: 's', name: 'new' }, path: [] }
+  const [plan] = planEntities(
+    { spec: { role: {} }, tables: [table] },
+    { spec: { role: { evolves: true }, entities: [entity] }, tables: [] },
+  )
+  expect(plan.faults).toEqual([])
+  return (change, updatesKeys = true) =>
+    plan.mapping.mapper.writes({ table: 's.t', position: '1', ...change }, 'id', updatesKeys)
+}
+
+test('columns take functions, templates and constants, and a new table gets only them and the key', () => {
+  const map = mapperOf({
+    columns: {
+      name: { template: '{first} {last}', apply: ['trim', 'upper'] },
+      digest: { from: 'first', apply: ['lower', 'sha256'] },
+      amount: { from: 'total', ifNull: 0 },
+      origin: { value: 'shop' },
+    },
+  })
+  expect(map({ op: 'Insert', after: { id: '1', First: ' Ada', last: null, total: null } })[0].after).toEqual({
+    ...{ id: '1', name: 'ADA', amount: '0', origin: 'shop' },
+    digest: hash('sha256', ' ada'),
+  })
+  expect(map({ op: 'Delete', before: { id: '1' } })[0].before).toEqual({ id: '1', origin: 'shop' })
+})
+
+const [IN, OUT, UNKNOWN] = [{ id: '1', total: '10' }, { id: '1', total: '9.99' }, { id: '1' }]
+test.each([
+  [{ op: 'Insert', after: IN }, ['Insert']],
+  [{ op: 'Insert', after: OUT }, []],
+  [{ op: 'Insert', after: { id: '1', total: null } }, []],
+  [{ op: 'Update', before: IN, after: IN }, ['Update']],
+  [{ op: 'Update', before: IN, after: OUT }, ['Delete']],
+  [{ op: 'Update', before: UNKNOWN, after: OUT }, ['Delete']],
+  [{ op: 'Update', after: OUT }, ['Delete']],
+  [{ op: 'Update', before: OUT, after: OUT }, []],
+  [{ op: 'Update', before: OUT, after: IN }, ['Insert']],
+  [{ op: 'Update', after: IN }, ['Update']],
+  [{ op: 'Delete', before: UNKNOWN }, ['Delete']],
+  [{ op: 'Delete', before: OUT }, []],
+])('a filter strands no row: %j gives %j', (change, operations) => {
+  const filter = [{ column: 'total', op: 'ge', value: 10 }]
+  expect(mapperOf({ filter })(change).map(({ op }) => op)).toEqual(operations)
+  expect(mapperOf({ filter, operations: ['delete'] })(change).map(({ op }) => op)).toEqual(
+    operations.filter((op) => op === 'Delete'),
+  )
+})
+
+test('a key change is one Update where the target can do that, and else a Delete and an Insert', () => {
+  const map = mapperOf({})
+  const change = { op: 'Update', before: { id: '1' }, after: { id: '2' } }
+  expect(map(change)).toMatchObject([change])
+  expect(map(change, false)).toMatchObject([
+    { op: 'Delete', before: { id: '1' } },
+    { op: 'Insert', after: { id: '2' } },
+  ])
+  expect(map({ ...change, after: { id: '1.00' } }, false)).toMatchObject([{ op: 'Update' }])
+})
