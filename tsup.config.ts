@@ -3,6 +3,7 @@ import { defineConfig } from 'tsup'
 const libraries = {
   courier: 'plugins/courier/index.ts',
   sqlite: 'plugins/sqlite/index.ts',
+  postgres: 'plugins/postgres/index.ts',
   hub: 'src/index.ts',
   sdk: 'sdk/index.ts',
   kit: 'sdk/kit/index.ts',

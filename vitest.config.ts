@@ -12,6 +12,7 @@ export default defineConfig({
     alias: [
       source('courier-agent', 'plugins/courier/index.ts'),
       source('courier-agent/sqlite', 'plugins/sqlite/index.ts'),
+      source('courier-agent/postgres', 'plugins/postgres/index.ts'),
     ],
   },
   test: {

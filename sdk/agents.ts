@@ -6,15 +6,30 @@ export interface Agent {
   close(): Promise<void>
   /** Called before `close` when the agent leaves the configuration. Removes only what the agent installed. */
   destroy?(): Promise<void>
+  /** For SQL endpoints. Called at any time, beside anything else. */
+  readonly rows?: Rows
+}
+
+/** Direct access to a database's rows. `table` comes from `discover`, and every column named is one of its. */
+export interface Rows {
+  /** In key order: the rows that equal `where`, and whose key comes after that of `after`. */
+  select(
+    table: Table,
+    query: { readonly where: Row; readonly after?: Row | undefined; readonly limit: number },
+  ): Promise<Row[]>
+  /** These throw `rejected` for a value that doesn't fit, with `conflict` for a unique or foreign key. */
+  insert(table: Table, row: Row): Promise<Row>
+  update(table: Table, key: Row, values: Row): Promise<Row | undefined>
+  delete(table: Table, key: Row): Promise<boolean>
 }
 
 /** Each lane is one reader. Readers run beside each other, and beside `commit` and `backlog`. */
 export interface Source<Settings = unknown> extends Agent {
   /**
-   * Where this table's changes start. Called for a new entity, before its snapshot and never beside
-   * `commit`. Every change after the position returned must be kept from now on.
+   * Where this table's changes start. Every change after the position returned must be kept from now on.
+   * Called for a new entity, whose cursor is empty until then, and for a resync. On abort, throw.
    */
-  anchor(reader: string, table: TableId): Promise<Position>
+  anchor(reader: string, table: TableId, signal: AbortSignal): Promise<Position>
 
   /**
    * The rows that exist, in key order, after the page that gave `resumeAt`. Writes may go on meanwhile:
@@ -35,8 +50,11 @@ export interface Source<Settings = unknown> extends Agent {
    */
   commit?(all: readonly Cursor[]): Promise<void>
 
-  /** What waits after each cursor, in the same order. For lag, and to refuse stranding rows. */
-  backlog?(cursors: readonly Cursor[]): Promise<Backlog[]>
+  /**
+   * What waits after each cursor, in the same order. For lag it must be cheap, and may give only bytes. With
+   * `count`, which the hub sets to refuse stranding rows, it must give the rows and may take its time.
+   */
+  backlog?(cursors: readonly Cursor[], count: boolean): Promise<Backlog[]>
 
   /** Starts taking input from outside. Called after the first `commit`. A throw refuses the configuration. */
   listen?(): Promise<Listener>
@@ -65,7 +83,8 @@ export interface ChangeBatch {
 }
 
 export interface Backlog {
-  readonly rows: number
+  readonly rows?: number
+  readonly bytes?: number
   /** The position of the first of them. */
   readonly oldest?: Position
 }
@@ -120,6 +139,8 @@ export interface Plan {
   bytesOf?(change: Write): number
   /** Only changes with the same answer share a `write`. Without it, any do. Must not throw. */
   batchKey?(change: Write): string
+  /** Its checks may wait for the end of a write, so after a `conflict` it takes more than `maxRows` in one. */
+  readonly defersChecks?: boolean
   /** Whether an Update can change a key. If not, the hub sends a Delete and an Insert. */
   readonly updatesKeys?: boolean
 }

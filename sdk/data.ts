@@ -26,6 +26,8 @@ export interface Change {
   readonly after?: Row
   /** The row before a Delete or Update. At least its key, for a Delete and for an Update of the key. */
   readonly before?: Row
+  /** `after` lacks columns that could no longer be read, since the row has moved or gone. A later change settles it. */
+  readonly superseded?: boolean
 }
 
 /** `reader` needs nothing of `table` at or before `position`. */
@@ -42,6 +44,8 @@ export interface Column {
   readonly name: string
   readonly type: ColumnType
   readonly nullable: boolean
+  /** Its values are arrays of `type`. */
+  readonly array?: boolean
   /** The type as its owner spells it, for people. */
   readonly nativeType?: string
   /** In code points. */
@@ -65,6 +69,8 @@ export interface Table {
   readonly deleteCarries?: readonly string[]
   /** Source: how to make a Delete carry more, as the start of a sentence for error messages. */
   readonly deleteRemedy?: string
+  /** Source: why its changes can't be captured, and what would mend that. */
+  readonly refusal?: string
   /** Source: the operations that can occur. Default: all. */
   readonly operations?: readonly Operation[]
   /** Target: other sets of columns that identify a row, for mappings that don't feed `key`. */

@@ -5,6 +5,8 @@ export interface AgentError extends Error {
   readonly retryAfterMs?: number
   /** The target is throttling or timing out: the hub lowers its concurrency. */
   readonly overloaded?: boolean
+  /** The row clashes with other rows, as under a unique or foreign key. */
+  readonly conflict?: boolean
 }
 
 /** The other side can't be reached or can't work just now. Any error without a `kind` means the same. */
@@ -16,8 +18,8 @@ export function unavailable(
 }
 
 /** From `write`: these rows don't fit, and none of them was written. */
-export function rejected(message: string): AgentError {
-  return Object.assign(new Error(message), { kind: 'rejected' as const })
+export function rejected(message: string, details: Pick<AgentError, 'conflict'> = {}): AgentError {
+  return Object.assign(new Error(message), { kind: 'rejected' as const }, details)
 }
 
 /**

@@ -1,3 +1,4 @@
+import type { Row, Table, TableId } from './data.js'
 import type { Caller, Resource } from './resources.js'
 
 /** What the hub gives an agent. Built-in plugins get nothing more. */
@@ -18,6 +19,19 @@ export interface Host {
   database(name: string, format: number): Promise<Database>
   /** Whether a bearer token may call this agent. Cheap and always current, so don't cache it. */
   authorize(token: string): Verdict
+  /** A table of an agent that has `rows`: `NAME` in this pipeline, or `PIPELINE/NAME`. Ask anew for each request. */
+  table(agent: string, table: TableId): Promise<TableAccess>
+}
+
+/** As `Rows`, with masked columns masked. A filter on such a column, or a mask as a value, is `rejected`. */
+export interface TableAccess {
+  readonly table: Table
+  /** `next` is opaque, and absent on the last page. */
+  list(where: Row, limit: number, cursor?: string): Promise<{ rows: Row[]; next?: string }>
+  read(key: Row): Promise<Row | undefined>
+  insert(row: Row): Promise<Row>
+  update(key: Row, values: Row): Promise<Row | undefined>
+  delete(key: Row): Promise<boolean>
 }
 
 export interface LogMethod {

@@ -6,6 +6,7 @@ export type {
   Listener,
   Page,
   Plan,
+  Rows,
   Source,
   Target,
   Write,
@@ -15,7 +16,18 @@ export type { Change, Column, ColumnType, Cursor, Operation, Position, Row, Tabl
 export { columnValue, tableId } from './data.js'
 export type { AgentError } from './errors.js'
 export { errorKind, invalid, rejected, unavailable } from './errors.js'
-export type { Database, EgressSettings, Host, KeyRange, Labels, Logger, Metrics, Sample, Verdict } from './host.js'
+export type {
+  Database,
+  EgressSettings,
+  Host,
+  KeyRange,
+  Labels,
+  Logger,
+  Metrics,
+  Sample,
+  TableAccess,
+  Verdict,
+} from './host.js'
 export type { AdminRoute, Plugin, Role, RouteContext, SourceRole, TargetRole } from './plugin.js'
 export { API_VERSION, definePlugin } from './plugin.js'
 export type { Caller, CheckContext, DeclaredResource, Resource, ResourceKind } from './resources.js'

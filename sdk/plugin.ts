@@ -47,6 +47,11 @@ export interface Role<Agent, Settings = unknown, Schema = JsonSchema> {
   declares?(settings: Settings): DeclaredResource[]
   /** Called at any time, also with no hub running. Binds no port and creates nothing. */
   discover(settings: Settings, resources: readonly Resource[]): Promise<Table[]>
+  /** For `courier check`: what the other side lacks, with the way to mend it. Changes nothing. */
+  advise?(
+    settings: Settings,
+    context: Pick<Host, 'resources' | 'egress'> & { lanes: number },
+  ): Promise<{ faults: string[]; warnings: string[] }>
   /** Called again, with backoff, for as long as it throws. */
   open(settings: Settings, host: Host): Promise<Agent>
 }
@@ -65,16 +70,19 @@ export interface TargetRole<Settings = unknown, Schema = JsonSchema> extends Rol
   addColumns?(table: Table, columns: readonly Column[]): string
 }
 
-export interface PluginDefinition<S extends JsonSchema, T extends JsonSchema>
+export interface PluginDefinition<SourceSettings, SourceSchema, TargetSettings, TargetSchema>
   extends Omit<Plugin, 'apiVersion' | 'source' | 'target'> {
   readonly apiVersion: typeof API_VERSION
-  readonly source?: SourceRole<NoInfer<SettingsOf<S>>, S>
-  readonly target?: TargetRole<NoInfer<SettingsOf<T>>, T>
+  readonly source?: SourceRole<SourceSettings, SourceSchema>
+  readonly target?: TargetRole<TargetSettings, TargetSchema>
 }
 
 /** Types each role's settings from its schema. It does nothing at run time. */
-export function definePlugin<const S extends JsonSchema, const T extends JsonSchema>(
-  plugin: PluginDefinition<S, T>,
-): Plugin {
+export function definePlugin<
+  const S extends JsonSchema,
+  const T extends JsonSchema,
+  A = SettingsOf<S>,
+  B = SettingsOf<T>,
+>(plugin: PluginDefinition<NoInfer<A>, S, NoInfer<B>, T>): Plugin {
   return plugin as unknown as Plugin
 }

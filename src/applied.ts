@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto'
-import type { Plugin, Resource, TableId } from '../sdk/index.js'
+import { type Plugin, type Resource, type Table, type TableId, tableId } from '../sdk/index.js'
 import { loadPlugin } from './config/plugins.js'
 import { type AgentSpec, type PipelineSpec, pipelineKey, type SourceSpec, type TargetSpec } from './config/setup.js'
 import { NOTHING_STORED, type Stored } from './config/stored.js'
@@ -16,11 +16,12 @@ export interface AppliedPipeline {
   readonly name: string
   readonly source: Plain<SourceSpec>
   readonly targets: readonly Plain<TargetSpec>[]
-  /** The tables of a source whose tables come from the configuration. */
-  readonly tables: readonly TableId[]
+  /** Each table's columns, for a source whose tables come from the configuration. */
+  readonly tables: Readonly<Record<TableId, readonly string[]>>
 }
 
-export function toApplied(spec: PipelineSpec, tables: readonly TableId[]): AppliedPipeline {
+export function toApplied(spec: PipelineSpec, found: readonly Table[]): AppliedPipeline {
+  const tables = Object.fromEntries(found.map((table) => [tableId(table), table.columns.map(({ name }) => name)]))
   const plain = <Spec extends AgentSpec>({ plugin: _plugin, role: _role, ...rest }: Spec): Plain<Spec> => rest
   return {
     key: pipelineKey(spec),

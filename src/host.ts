@@ -20,6 +20,8 @@ export class Services {
   egress: EgressSettings = { allowLocal: false, allow: [] }
   maskedColumns: readonly string[] = []
   shutdownTimeoutMs = 0
+  /** Set by the runtime, which knows the agents. */
+  findTable!: Host['table']
 
   constructor(
     readonly dataDir: DataDir,
@@ -50,6 +52,7 @@ export class Services {
       acceptLoss: this.acceptLoss,
       database: (name, format) => this.dataDir.database(`${pipeline}/${agent}`, name, format),
       authorize: (token) => this.access.authorizeAgent(token, pipeline, agent),
+      table: (name, table) => this.findTable(name.includes('/') ? name : `${pipeline}/${name}`, table),
       release: metrics.release,
     }
   }

@@ -11,7 +11,7 @@ import { type ConfigDocument, ConfigError } from './config/document.js'
 import { describeFaults } from './config/inspect.js'
 import { resolveSetup } from './config/resolve.js'
 import type { Setup } from './config/setup.js'
-import type { ConfigSource } from './config/source.js'
+import { allowsLocalEgress, type ConfigSource } from './config/source.js'
 import type { Edit, Stored } from './config/stored.js'
 import { Services } from './host.js'
 import { createLog, type LogOptions, Secrets } from './log.js'
@@ -180,7 +180,7 @@ class CoreHub implements Hub {
     const { setup, faults } = await resolveSetup(document, this.options.plugins ?? [], stored)
     if (faults.length > 0) throw new ConfigError(describeFaults(faults, document, setup))
     this.#secrets.add(setup.secrets)
-    const allowLocalEgress = this.#env.GS_COURIER_ALLOW_LOCAL_EGRESS?.trim().toLowerCase() === 'true'
+    const allowLocalEgress = allowsLocalEgress(this.options)
     await runtime.apply({ document, setup, allowLocalEgress, force, edited })
   }
 

@@ -11,6 +11,7 @@ import { Pipeline } from './pipeline/pipeline.js'
 import type { EntityStatus, HubStatus } from './pipeline/status.js'
 import type { TargetLanes } from './pipeline/target-lanes.js'
 import { Refusal } from './refusal.js'
+import { TableFinder } from './table-access.js'
 import { type Candidate, vet } from './vet.js'
 
 /** The running pipelines, and the one way in which they change. Its caller makes one change at a time. */
@@ -23,6 +24,13 @@ export class Runtime {
     readonly services: Services,
     private readonly plugins: readonly Plugin[],
   ) {
+    const tables = new TableFinder(services)
+    services.findTable = (fullName, table) => {
+      const [name = '', agent = ''] = fullName.split('/')
+      const { spec, source } = this.pipeline(name)
+      const found = spec.source.name === agent ? { spec: spec.source, slot: source } : this.target(name, agent)
+      return tables.find(found.spec, found.slot, table)
+    }
     const { gauge } = services.metrics.scope({})
     const each = (value: (entity: EntityStatus) => number | undefined) => async (): Promise<Sample[]> =>
       (await this.status()).pipelines.flatMap(({ name: pipeline, entities }) =>
@@ -90,10 +98,9 @@ export class Runtime {
     const refuseHazards = async (): Promise<void> => {
       const hazards: string[] = []
       for (const pipeline of force ? [] : [...next.keys(), ...leaving]) {
-        const tablesIn = (list: readonly AppliedPipeline[]): readonly string[] =>
-          list.find(({ key }) => key === pipelineKey(pipeline.spec))?.tables ?? []
-        const vanishing = tablesIn(before).filter((table) => !tablesIn(after).includes(table))
-        hazards.push(...(await hazardsOf(pipeline, next.get(pipeline), vanishing)))
+        const tablesIn = (list: readonly AppliedPipeline[]): AppliedPipeline['tables'] =>
+          list.find(({ key }) => key === pipelineKey(pipeline.spec))?.tables ?? {}
+        hazards.push(...(await hazardsOf(pipeline, next.get(pipeline), tablesIn(before), tablesIn(after))))
       }
       if (hazards.length === 0) return
       throw new Refusal(
@@ -114,7 +121,7 @@ export class Runtime {
       for (const pipeline of next.keys()) await pipeline.accept()
       // Again, for the rows that were accepted since the first look.
       if (specs.size > 0) await refuseHazards()
-      await createDeclaredTokens(services.access, setup.pipelines)
+      await createDeclaredTokens(services.access, setup.pipelines, services.log)
       await services.access.save(unknownAccess(services.access, setup.access))
       await writeApplied(services.dataDir, applied)
     } catch (error) {

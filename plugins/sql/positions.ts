@@ -3,5 +3,3 @@ export const POSITIONS_TABLE = '_courier_positions'
 
 export const POSITIONS_COLUMNS =
   '(agent TEXT NOT NULL, lane TEXT NOT NULL, receipt TEXT NOT NULL, PRIMARY KEY (agent, lane))'
-
-export const RESYNC = 'Copy it again with "courier resync".'

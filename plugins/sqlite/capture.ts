@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto'
 import type { Column } from '../../sdk/index.js'
-import { RESYNC } from '../sql/positions.js'
+import { RESYNC } from '../sql/messages.js'
 import { quoteName } from '../sql/quote.js'
 import { asSource, readTable, type SqliteTable } from './catalog.js'
 import type { Db } from './connection.js'
@@ -18,6 +18,7 @@ export interface Shape {
  *   _log      the changes. AUTOINCREMENT never reuses a number after a trim.
  *   _shapes   see Shape
  *   _tables   each captured table, and the position after which all its changes are still in the log
+ *   _stamp    a number that grows with each trim, to tell a restored copy of the file
  *   _rivals   see triggerStatements
  */
 export class Capture {
@@ -33,6 +34,20 @@ export class Capture {
 
   head(db: Db): number {
     return Number(db.prepare('SELECT seq FROM sqlite_sequence WHERE name = ?').pluck().get(`${this.prefix}_log`))
+  }
+
+  stamp(db: Db): number | undefined {
+    return this.isInstalled(db) ? Number(db.prepare(`SELECT stamp FROM ${this.prefix}_stamp`).pluck().get()) : undefined
+  }
+
+  /** For a file that has gone back in time: no cursor holds any more, and no position may be used again. */
+  markRestored(db: Db, stamp: number): void {
+    for (const name of this.keptAfter(db).keys()) this.stop(db, name)
+    db.prepare('UPDATE sqlite_sequence SET seq = max(seq, ?) WHERE name = ?').run(
+      BigInt(Date.now()) * 1000n,
+      `${this.prefix}_log`,
+    )
+    db.prepare(`UPDATE ${this.prefix}_stamp SET stamp = ?`).run(BigInt(stamp))
   }
 
   keptAfter(db: Db): Map<string, number> {
@@ -55,11 +70,8 @@ export class Capture {
   start(db: Db, name: string): number {
     const table = readTable(db, name)
     if (!table) throw new Error(`main.${name} doesn't exist.`)
-    if (asSource(table).key.length === 0) {
-      throw new Error(
-        `main.${name} has no primary key, so its rows can't be told apart. Add one, or a unique index on NOT NULL columns.`,
-      )
-    }
+    const { refusal } = asSource(table)
+    if (refusal) throw new Error(refusal)
     if (!this.isInstalled(db)) this.#install(db)
     if (!this.#isUnbroken(db, name)) {
       // Past every cursor, so that readers from before the break are refused.
@@ -76,7 +88,7 @@ export class Capture {
     if (!table) throw new Error(`main.${name} doesn't exist.`)
     if (!this.#isUnbroken(db, name)) {
       throw new Error(
-        `Changes to main.${name} went unseen: the table or the file was made again, or the triggers were dropped. ${RESYNC}`,
+        `Changes to main.${name} went unseen: the table was made again, its triggers were dropped, or the file was replaced or restored. ${RESYNC}`,
       )
     }
     if (position < (this.keptAfter(db).get(name) ?? 0) || position > this.head(db)) {
@@ -120,6 +132,7 @@ export class Capture {
       BigInt(upTo),
       name,
     )
+    db.exec(`UPDATE ${prefix}_stamp SET stamp = stamp + 1`)
     db.prepare(`UPDATE ${prefix}_tables SET kept_after = ? WHERE tbl = ?`).run(BigInt(upTo), name)
   }
 
@@ -144,7 +157,8 @@ export class Capture {
       CREATE TABLE ${prefix}_log (seq INTEGER PRIMARY KEY AUTOINCREMENT, shape INTEGER, op TEXT);
       CREATE TABLE ${prefix}_shapes (id INTEGER PRIMARY KEY AUTOINCREMENT, tbl TEXT, columns TEXT);
       CREATE TABLE ${prefix}_tables (tbl TEXT PRIMARY KEY, kept_after INTEGER);
-      CREATE TABLE ${prefix}_rivals (shape INTEGER)`)
+      CREATE TABLE ${prefix}_rivals (shape INTEGER);
+      CREATE TABLE ${prefix}_stamp AS SELECT ${Date.now()}000 AS stamp`)
     // From the clock in microseconds, so that a log which is made again reuses no position.
     db.prepare('INSERT INTO sqlite_sequence VALUES (?, ?)').run(`${prefix}_log`, BigInt(Date.now()) * 1000n)
   }

@@ -1,4 +1,5 @@
 import type { Column, ColumnType, Table, TableId } from '../../sdk/index.js'
+import { keyless } from '../sql/messages.js'
 import { Connection, type Db } from './connection.js'
 
 export const SCHEMA = 'main'
@@ -88,11 +89,13 @@ export function asSource(table: SqliteTable): Table {
   const { schema, name, columns } = table
   const required = (key: readonly string[]): boolean =>
     key.every((part) => columns.some((column) => column.name === part && !column.nullable))
+  const key = table.key.length > 0 ? table.key : (table.uniqueKeys.find(required) ?? [])
   return {
     schema,
     name,
     columns: columns.map(({ name, type, nativeType, nullable }) => ({ name, type, nativeType, nullable })),
-    key: table.key.length > 0 ? table.key : (table.uniqueKeys.find(required) ?? []),
+    key,
+    ...(key.length === 0 && { refusal: keyless(`${schema}.${name}`) }),
     deleteCarries: columns.map((column) => column.name),
   }
 }

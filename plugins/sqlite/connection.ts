@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
 import Sqlite from 'better-sqlite3'
-import { invalid, unavailable } from '../../sdk/index.js'
-import { sleep } from '../../sdk/kit/index.js'
+import { invalid, rejected, unavailable } from '../../sdk/index.js'
+import { errorMessage, sleep } from '../../sdk/kit/index.js'
 
 export type Db = Sqlite.Database
 export type Statement = Sqlite.Statement<unknown[]>
@@ -12,6 +12,14 @@ const MAX_STATEMENTS = 500
 const never = new AbortController().signal
 
 export const codeOf = (error: unknown): string => String((error as { code?: string }).code)
+
+/** A failed write as the hub understands it. */
+export function classified(error: unknown): unknown {
+  const code = codeOf(error)
+  if (!/^SQLITE_(CONSTRAINT|MISMATCH|TOOBIG)/.test(code))
+    return code === 'SQLITE_ERROR' ? invalid(errorMessage(error)) : error
+  return rejected(errorMessage(error), { conflict: /PRIMARYKEY|UNIQUE|FOREIGNKEY/.test(code) })
+}
 
 /**
  * A database file, opened when it is first used. The driver's calls block the event loop, so it never waits

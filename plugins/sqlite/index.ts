@@ -27,7 +27,7 @@ export default definePlugin({
     },
     evolves: true,
     discover: async (settings) => (await discoverTables(settings.path)).map(asSource),
-    open: async (settings, host) => openSource(settings, host),
+    open: openSource,
   },
   target: {
     settings: { type: 'object', required: ['path'], additionalProperties: false, properties: { path } },

@@ -15,6 +15,7 @@ import { quoteName, quoteNames } from '../sql/quote.js'
 import { Capture, type Shape } from './capture.js'
 import { asSource, nameOf, readTable, type SqliteTable } from './catalog.js'
 import { Connection, type Db } from './connection.js'
+import { sqliteRows } from './rows.js'
 import { PAGE_ROWS, readPage, takePage, toRow } from './snapshot.js'
 import { PLACEHOLDER } from './triggers.js'
 import type { Stored } from './values.js'
@@ -32,9 +33,22 @@ interface Followed {
   readonly shape: number | undefined
 }
 
-export function openSource({ path, pollIntervalMs }: { path: string; pollIntervalMs: number }, host: Host): Source {
+export async function openSource(
+  { path, pollIntervalMs }: { path: string; pollIntervalMs: number },
+  host: Host,
+): Promise<Source> {
   const connection = new Connection(path, 'write')
   const capture = new Capture(host.id)
+
+  const memory = await host.database('stamp', 1)
+  let remembered = Number(Buffer.from((await memory.get('stamp')) ?? '0'))
+
+  /** A restored file would give old positions to new changes, and the cursors would pass over them. */
+  async function noticeRestore(signal?: AbortSignal): Promise<void> {
+    const wentBack = (db: Db): boolean => (capture.stamp(db) ?? remembered) < remembered
+    if (await connection.read(wentBack, signal))
+      await connection.write((db) => wentBack(db) && capture.markRestored(db, remembered), signal)
+  }
 
   function follow(db: Db, cursors: readonly Cursor[], reached = 0): Map<string, Followed> {
     return new Map(
@@ -90,7 +104,10 @@ export function openSource({ path, pollIntervalMs }: { path: string; pollInterva
   }
 
   return {
-    anchor: async (_reader, table) => positionOf(await connection.write((db) => capture.start(db, nameOf(table)))),
+    async anchor(_reader, table, signal) {
+      await noticeRestore(signal)
+      return positionOf(await connection.write((db) => capture.start(db, nameOf(table)), signal))
+    },
 
     async *snapshot(id, start, signal) {
       let total: number | undefined
@@ -114,6 +131,7 @@ export function openSource({ path, pollIntervalMs }: { path: string; pollInterva
     },
 
     async *changes(cursors, signal) {
+      await noticeRestore(signal)
       let followed: Map<string, Followed> | undefined
       let shapes = new Map<number, Shape>()
       let version = ''
@@ -125,7 +143,7 @@ export function openSource({ path, pollIntervalMs }: { path: string; pollInterva
             const changed = [...now].some(
               ([name, { shape }]) => shape === undefined || (followed && followed.get(name)?.shape !== shape),
             )
-            if (changed) return undefined
+            if (changed || (capture.stamp(db) ?? 0) < remembered) return undefined
             followed = now
             shapes = capture.shapes(db)
             version = connection.schemaVersion()
@@ -148,6 +166,7 @@ export function openSource({ path, pollIntervalMs }: { path: string; pollInterva
 
     async commit(all) {
       if (!connection.exists) return
+      await noticeRestore()
       const due = (db: Db): Trim[] =>
         [...capture.keptAfter(db)].flatMap(([name, after]): Trim[] => {
           const positions = all.filter(({ table }) => nameOf(table) === name).map(({ position }) => Number(position))
@@ -157,12 +176,14 @@ export function openSource({ path, pollIntervalMs }: { path: string; pollInterva
           return upTo > after && upTo <= capture.head(db) ? [[name, after, upTo]] : []
         })
       if ((await connection.read(due)).length === 0) return
-      await connection.write((db) => {
+      remembered = await connection.write((db) => {
         for (const [name, after, upTo] of due(db)) {
           if (upTo === undefined) capture.stop(db, name)
           else capture.trim(db, name, after, upTo)
         }
+        return capture.stamp(db) ?? remembered
       })
+      await memory.write([['stamp', Buffer.from(String(remembered))]])
     },
 
     async backlog(cursors) {
@@ -185,6 +206,7 @@ export function openSource({ path, pollIntervalMs }: { path: string; pollInterva
       if (connection.exists) await connection.write((db) => capture.uninstall(db))
     },
 
+    rows: sqliteRows(connection),
     close: async () => connection.close(),
   }
 }

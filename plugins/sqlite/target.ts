@@ -1,24 +1,16 @@
 import { isDeepStrictEqual } from 'node:util'
-import {
-  type Column,
-  type Host,
-  invalid,
-  rejected,
-  type Table,
-  type TableId,
-  type Target,
-  tableId,
-} from '../../sdk/index.js'
-import { errorMessage } from '../../sdk/kit/index.js'
+import { type Column, type Host, invalid, type Table, type TableId, type Target, tableId } from '../../sdk/index.js'
+import { unappliedCounter } from '../sql/messages.js'
 import { POSITIONS_COLUMNS, POSITIONS_TABLE } from '../sql/positions.js'
 import { quoteName, quoteNames } from '../sql/quote.js'
 import { asTarget, readTable, SCHEMA } from './catalog.js'
-import { Connection, codeOf, type Db } from './connection.js'
+import { Connection, classified, type Db } from './connection.js'
+import { sqliteRows } from './rows.js'
 import { TableWriter } from './table-writer.js'
 import { declaredType } from './values.js'
 
 /** A batch blocks the event loop, and with it any listener, so it is kept to a few milliseconds. */
-const PLAN = { maxRows: 1000, maxBytes: 4 << 20, updatesKeys: true }
+const PLAN = { maxRows: 1000, maxBytes: 4 << 20, updatesKeys: true, defersChecks: true }
 
 export function addColumns(table: Table, columns: readonly Column[]): string {
   return columns
@@ -39,10 +31,7 @@ function createTable({ name, columns, key }: Table): string {
 export function openTarget(path: string, host: Host): Target {
   const connection = new Connection(path, 'create')
   const writers = new Map<TableId, { writer: TableWriter; checkedAt: string }>()
-  const countUnapplied = host.metrics.counter(
-    'courier_target_unapplied_total',
-    'Partial Updates that found no row, and changes that a higher version stopped.',
-  )
+  const countUnapplied = unappliedCounter(host)
 
   function writerFor(db: Db, table: TableId, version: string): TableWriter {
     const known = writers.get(table)
@@ -82,8 +71,7 @@ export function openTarget(path: string, host: Host): Target {
       try {
         countUnapplied(await connection.write(apply, signal))
       } catch (error) {
-        if (/^SQLITE_(CONSTRAINT|MISMATCH|TOOBIG)/.test(codeOf(error))) throw rejected(errorMessage(error))
-        throw codeOf(error) === 'SQLITE_ERROR' ? invalid(errorMessage(error)) : error
+        throw classified(error)
       }
     },
 
@@ -102,6 +90,7 @@ export function openTarget(path: string, host: Host): Target {
       })
     },
 
+    rows: sqliteRows(connection),
     close: async () => connection.close(),
   }
 }

@@ -12,12 +12,12 @@ const DECLARED: Record<ColumnType, string> = {
   boolean: 'BOOLEAN',
   json: 'JSON TEXT',
   binary: 'BLOB',
-  date: 'DATE TEXT',
-  timestamp: 'TIMESTAMP TEXT',
+  date: 'DATE',
+  timestamp: 'TIMESTAMP',
   timestamptz: 'TIMESTAMPTZ TEXT',
 }
 
-export const declaredType = ({ type }: Column): string => DECLARED[type]
+export const declaredType = ({ type, array }: Column): string => DECLARED[array ? 'json' : type]
 
 export function fromStored(type: ColumnType, stored: Stored): Value {
   if (typeof stored === 'bigint') {

@@ -1,25 +1,49 @@
 export const MASK = '********'
 
+/** What a masked value looks like when a client sends it back. */
+export const looksMasked = (value: unknown): boolean => typeof value === 'string' && /^[*•]{4,}$/.test(value)
+
 /** A header value such as `2` hides nothing by being hidden, and would eat statuses and addresses. */
 const SHORTEST = 3
 /** Secrets shorter than this are hidden only as whole words. */
 const SHORT = 6
 
+/** A longer secret is sought in pieces: one pattern for a large JWT overflows the stack, in an error that quotes it. */
+const PIECE = 128
+
 export type Redact = (text: string) => string
 
 /** Hides secrets in text, in plain, Base64, percent-encoded and JSON-escaped form. Redact before cutting. */
 export function redactor(secrets: Iterable<string>): Redact {
-  const patterns = [...new Set(secrets)]
-    .filter((secret) => secret.trim().length >= SHORTEST)
-    .sort((a, b) => b.length - a.length)
-    .flatMap((secret) =>
-      secret.length < SHORT
-        ? [`(?<![\\p{L}\\p{N}])(?:${anySpelling(secret)}|${anySpelling(base64(secret, 0))})(?![\\p{L}\\p{N}])`]
-        : [secret, ...new Set(onTheWire(secret).flatMap(base64Cores))].map(anySpelling),
-    )
-  if (patterns.length === 0) return (text) => text
-  const pattern = new RegExp(patterns.join('|'), 'giu')
-  return (text) => text.replace(pattern, MASK)
+  const sought = [...new Set(secrets)].filter((secret) => secret.trim().length >= SHORTEST)
+  let patterns: RegExp[] | undefined
+  return (text) => {
+    patterns ??= [...new Set(sought.flatMap(patternsFor))].map((pattern) => new RegExp(pattern, 'giu'))
+    // All are sought in the text as it came, since matches may overlap.
+    const matches = patterns.flatMap((pattern) => [...text.matchAll(pattern)]).sort((a, b) => a.index - b.index)
+    let shown = ''
+    let end = -1
+    for (const { index, 0: found } of matches) {
+      if (index > end) shown += text.slice(Math.max(end, 0), index) + MASK
+      end = Math.max(end, index + found.length)
+    }
+    return shown + text.slice(Math.max(end, 0))
+  }
+}
+
+function patternsFor(secret: string): string[] {
+  if (secret.length < SHORT) {
+    return [`(?<![\\p{L}\\p{N}])(?:${anySpelling(secret)}|${anySpelling(base64(secret, 0))})(?![\\p{L}\\p{N}])`]
+  }
+  const characters = [...secret]
+  const pieces = Array.from({ length: Math.ceil(characters.length / PIECE) }, (_, index) =>
+    characters.slice(0, (index + 1) * PIECE).slice(-PIECE),
+  )
+  // The rest of a long Base64 form is more Base64, perhaps escaped.
+  const encoded = [...new Set(onTheWire(secret).flatMap(base64Cores))].map((core) =>
+    core.length > PIECE ? `${anySpelling(core.slice(0, PIECE))}[\\w+/=%\\\\-]*` : anySpelling(core),
+  )
+  return [...pieces.map((piece) => anySpelling(piece.join(''))), ...encoded]
 }
 
 /** An API may echo, in Base64, a URL, form or JSON text that holds the secret. */

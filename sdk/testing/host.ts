@@ -98,6 +98,10 @@ export class MemoryHost implements Host {
     return { allowed: true, mayWrite: true, tokenIds: ['tok_memory'], collections: [] }
   }
 
+  async table(agent: string): Promise<never> {
+    throw new Error(`This host runs one agent, and has no "${agent}".`)
+  }
+
   /** Validates settings as the hub would, fills in their defaults and takes the resources that they declare. */
   configure(plugin: Plugin, side: 'source' | 'target', given: object): unknown {
     const role = roleOf(plugin, side)

@@ -30,11 +30,17 @@ export function writeTokenFile(path: string, secret: string, tokenId: string): P
  * Makes each declared token once. The file comes first: a crash in between then makes the token again, where
  * the other order would leave one that nobody has.
  */
-export async function createDeclaredTokens(access: Access, pipelines: readonly PipelineSpec[]): Promise<void> {
+export async function createDeclaredTokens(
+  access: Access,
+  pipelines: readonly PipelineSpec[],
+  log: Logger,
+): Promise<void> {
   for (const pipeline of pipelines) {
     for (const declared of pipeline.source.tokens) {
       if (findDeclared(access, pipeline.name, declared.name)) continue
       const { token, secret } = mintToken(declaredRequest(pipeline, declared), access.steward)
+      if (existsSync(declared.outputFile))
+        log.warn(`${declared.outputFile} gets a new token, and the one in it no longer works here.`)
       await writeTokenFile(declared.outputFile, secret, token.id)
       await access.save({ tokens: [{ ...token, outputFile: declared.outputFile }] })
     }

@@ -23,7 +23,12 @@ export function addRun(program: Command): void {
   command(program, 'reload', 'apply the file again, as SIGHUP does', 'courier reload')
     .option('--force', FORCE)
     .action(async ({ force = false }: RunOptions, self) => {
-      await callAdmin(self, 'POST', `/reload?force=${force}`)
+      await callAdmin(self, 'POST', `/reload?force=${force}`).catch((error) => {
+        if (/variable \S+ is not set/.test(error.message))
+          error.message +=
+            '\nA running hub keeps the environment that it started with. Restart it with the variable set.'
+        throw error
+      })
       console.log('Reloaded.')
     })
 }
@@ -45,7 +50,7 @@ async function run(configFile: string, { force, acceptLoss, logLevel }: RunOptio
   const alive = setInterval(() => {}, 2 ** 30)
   await interrupted
   clearInterval(alive)
-  hub.log.info('Stopping.')
+  hub.log.info('Stopping, once the requests and writes under way have ended. A second Ctrl-C is safe.')
   await hub.stop()
 }
 

@@ -41,7 +41,7 @@ function describe(pipelines: readonly PipelineStatus[]): string {
     entity.owner,
     entity.title,
     stateOf(entity),
-    entity.lag ?? '-',
+    entity.lag ?? (entity.lagBytes === undefined ? '-' : `${Math.ceil(entity.lagBytes / 1024)} KiB`),
     entity.counts.delivered,
     entity.parked,
   ])

@@ -1,5 +1,6 @@
 import { createWriteStream, existsSync } from 'node:fs'
 import { readFile, rename, rm } from 'node:fs/promises'
+import { dirname } from 'node:path'
 import type { Readable } from 'node:stream'
 import { text } from 'node:stream/consumers'
 import { pipeline } from 'node:stream/promises'
@@ -23,6 +24,7 @@ export function addTransferCommands(program: Command): void {
     'courier backup monday.backup',
   ).action(async (file: string, _options, self) => {
     if (existsSync(file)) throw new Error(`${file} exists, and was left as it is.`)
+    if (!existsSync(dirname(file))) throw new Error(`There is no folder ${dirname(file)}.`)
     const save = (backup: Readable): Promise<void> => saveWhole(backup, file)
     await adminResponse(self, 'GET', '/backup').then(save, (error) => {
       if (!(error instanceof NotRunning)) throw error

@@ -1,18 +1,18 @@
-import type { Fault, Table } from '../../sdk/index.js'
+import type { EgressSettings, Fault, Table } from '../../sdk/index.js'
 import { errorMessage, redactor, suggest } from '../../sdk/kit/index.js'
 import { Refusal } from '../refusal.js'
 import { DataDir } from '../state/data-dir.js'
 import { type ConfigDocument, ConfigError } from './document.js'
-import { describeFaults, discoverWithin, inspectPipeline, resourceFaults } from './inspect.js'
+import { describeFaults, discoverWithin, type Inspection, inspectPipeline, resourceFaults } from './inspect.js'
 import { isUnder, resolveSetup } from './resolve.js'
-import type { Setup } from './setup.js'
-import { type ConfigSource, readDocument } from './source.js'
+import type { AgentSpec, Setup } from './setup.js'
+import { allowsLocalEgress, type ConfigSource, readDocument } from './source.js'
 import type { Stored } from './stored.js'
 
 export interface CheckReport {
   /** The hub would refuse the configuration. */
   readonly faults: string[]
-  /** Agents that could not be reached, so their mappings went unchecked. */
+  /** Agents that can't be reached, or whose other side lacks something. */
   readonly outages: string[]
   /** What may block a lane later, and tables that will be waited for. */
   readonly warnings: string[]
@@ -27,7 +27,7 @@ const TIMEOUT_MS = 15_000
 export async function checkConfig(source: ConfigSource, stored?: Stored): Promise<CheckReport> {
   const document = readDocument(source)
   const { setup, faults } = await resolveSetup(document, source.plugins ?? [], stored && { ...stored, pipelines: [] })
-  return report(document, setup, faults)
+  return report(document, setup, faults, source)
 }
 
 /** Throws, with all that is wrong, unless the configuration fits its schemas. */
@@ -37,11 +37,17 @@ export async function loadSetup(
 ): Promise<{ document: ConfigDocument; setup: Setup }> {
   const document = readDocument(source)
   const { setup, faults } = await resolveSetup(document, source.plugins ?? [], stored)
-  if (faults.length > 0) throw new ConfigError((await report(document, setup, faults)).faults)
+  if (faults.length > 0) throw new ConfigError((await report(document, setup, faults, source)).faults)
   return { document, setup }
 }
 
-async function report(document: ConfigDocument, setup: Setup, schemaFaults: readonly Fault[]): Promise<CheckReport> {
+async function report(
+  document: ConfigDocument,
+  setup: Setup,
+  schemaFaults: readonly Fault[],
+  source: ConfigSource,
+): Promise<CheckReport> {
+  const egress = { allowLocal: allowsLocalEgress(source), allow: [setup.allowEgress].flat() }
   const faults = [
     ...schemaFaults,
     // A store may hold tokens that the file knows nothing of.
@@ -55,6 +61,7 @@ async function report(document: ConfigDocument, setup: Setup, schemaFaults: read
   const sound = setup.pipelines.filter((pipeline) => !faults.some(({ path }) => isUnder(path, pipeline.path)))
   const inspections = await Promise.all(sound.map((pipeline) => inspectPipeline(pipeline, TIMEOUT_MS)))
   const plans = inspections.flatMap((inspection) => inspection.plans)
+  const advice = (await Promise.all(inspections.map((inspection) => adviceOn(inspection, egress)))).flat()
   const describe = (list: readonly Fault[]): string[] => describeFaults(list, document, setup)
   return {
     faults: describe([
@@ -62,23 +69,47 @@ async function report(document: ConfigDocument, setup: Setup, schemaFaults: read
       ...inspections.flatMap((inspection) => inspection.faults),
       ...plans.flatMap((plan) => [...plan.faults, ...plan.unplaced]),
     ]),
-    outages: describe(inspections.flatMap((inspection) => inspection.outages)),
-    warnings: describe(
-      plans.flatMap(({ warnings, awaited }) =>
+    outages: describe([
+      ...inspections.flatMap((inspection) => inspection.outages),
+      ...advice.filter(({ blocks }) => blocks),
+    ]),
+    warnings: describe([
+      ...plans.flatMap(({ warnings, awaited }) =>
         awaited ? [{ ...awaited, message: `${awaited.message} It will be waited for.` }] : warnings,
       ),
-    ),
+      ...advice.filter(({ blocks }) => !blocks),
+    ]),
   }
+}
+
+async function adviceOn(
+  { pipeline, faults, outages }: Inspection,
+  egress: EgressSettings,
+): Promise<(Fault & { blocks: boolean })[]> {
+  const lanes = pipeline.targets.reduce((sum, { entities }) => sum + new Set(entities.map(({ lane }) => lane)).size, 0)
+  const agents: AgentSpec[] = faults.length + outages.length > 0 ? [] : [pipeline.source, ...pipeline.targets]
+  const results = agents.map(async ({ role, settings, resources, path }) => {
+    const advice = await role
+      .advise?.(settings, { lanes, resources, egress })
+      .catch((error) => ({ faults: [errorMessage(error)], warnings: [] }))
+    const placed = (messages: readonly string[] = [], blocks: boolean): (Fault & { blocks: boolean })[] =>
+      messages.map((message) => ({ path, message, blocks }))
+    return [...placed(advice?.faults, true), ...placed(advice?.warnings, false)]
+  })
+  return (await Promise.all(results)).flat()
 }
 
 /** The tables of the agent `NAME`, or `PIPELINE/NAME`. It changes nothing, and needs no running hub. */
 export async function discoverAgent(source: ConfigSource, name: string): Promise<Table[]> {
-  const { setup } = await loadSetup(source)
+  const document = readDocument(source)
+  const { setup, faults } = await resolveSetup(document, source.plugins ?? [])
   const agents = setup.pipelines.flatMap((pipeline) =>
     [pipeline.source, ...pipeline.targets].map((agent) => ({ agent, fullName: `${pipeline.name}/${agent.name}` })),
   )
   const [found, another] = agents.filter(({ agent, fullName }) => fullName === name || agent.name === name)
   const known = agents.map(({ fullName }) => fullName)
+  // Another pipeline's faults, such as its unset secrets, are no reason to refuse.
+  if (!found && faults.length > 0) throw new ConfigError(describeFaults(faults, document, setup))
   if (!found) throw new Refusal('BAD_REQUEST', `There is no agent "${name}".${suggest(name, known)}`)
   if (another) throw new Refusal('BAD_REQUEST', `Several agents are named "${name}". Write it as ${found.fullName}.`)
   return discoverWithin(found.agent, TIMEOUT_MS).catch((error) => {

@@ -1,4 +1,4 @@
-import { type Caller, errorKind, type Fault, type Table, type TableId, tableId } from '../../sdk/index.js'
+import { type Caller, errorKind, type Fault, type Table } from '../../sdk/index.js'
 import { errorMessage, redactor } from '../../sdk/kit/index.js'
 import { type EntityPlan, planEntities } from '../mapping/plan.js'
 import type { ConfigDocument } from './document.js'
@@ -12,7 +12,7 @@ export interface Inspection {
   /** Agents that can't be reached just now. */
   readonly outages: Fault[]
   /** The source's tables, unless it is out. */
-  readonly tables: TableId[] | undefined
+  readonly tables: Table[] | undefined
   readonly plans: EntityPlan[]
 }
 
@@ -47,7 +47,7 @@ export async function inspectPipeline(pipeline: PipelineSpec, timeoutMs: number)
     const tables = targetTables[index]
     return sourceTables && tables ? planEntities({ spec: pipeline.source, tables: sourceTables }, { spec, tables }) : []
   })
-  return { pipeline, faults, outages, tables: sourceTables?.map(tableId), plans }
+  return { pipeline, faults, outages, tables: sourceTables ?? undefined, plans }
 }
 
 export async function discoverWithin(

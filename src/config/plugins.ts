@@ -8,6 +8,7 @@ import { errorMessage, isRecord } from '../../sdk/kit/index.js'
 export const BUILT_IN: ReadonlyMap<string, string> = new Map([
   ['courier', 'courier-agent'],
   ['sqlite', 'courier-agent/sqlite'],
+  ['postgres', 'courier-agent/postgres'],
 ])
 
 /** The plugin that `name` stands for: one of `given`, a built-in one, an npm package or a relative path. */

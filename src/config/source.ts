@@ -28,6 +28,10 @@ export function readDocument(source: ConfigSource): ConfigDocument {
   return objectDocument(source.config, resolve(source.baseDir ?? '.'))
 }
 
+export function allowsLocalEgress({ env = process.env }: ConfigSource): boolean {
+  return env.GS_COURIER_ALLOW_LOCAL_EGRESS?.trim().toLowerCase() === 'true'
+}
+
 /** A configuration's data folder. It needs none of the secrets that the rest may refer to. */
 export function dataDirOf(source: ConfigSource): string {
   const { value, baseDir, faults, locate } = readDocument(source)

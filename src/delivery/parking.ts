@@ -1,14 +1,16 @@
-import type { Change, Position, Row, Value } from '../../sdk/index.js'
+import type { Change, Position, Row } from '../../sdk/index.js'
 import type { Redact } from '../../sdk/kit/index.js'
 import type { Store } from '../state/store.js'
 import { type Job, keysOf } from './job.js'
+import { fromJson, toJson } from './json-values.js'
 
 /**
  * - `rejected`: waits for a person.
  * - `overlap`: was rejected while the stream overlapped a snapshot, and waits for the overlap to end.
  * - `held`: is sent as soon as no parked row stands before it on any of its keys.
+ * - `discarded`: is kept, unseen, until the checkpoint has passed it, or the source would give it again.
  */
-export type ParkedState = 'rejected' | 'overlap' | 'held'
+export type ParkedState = 'rejected' | 'overlap' | 'held' | 'discarded'
 
 export interface ParkedEntry {
   readonly number: number
@@ -39,16 +41,26 @@ export class Parking {
   readonly #byKey = new Map<string, Set<number>>()
   readonly #byChange = new Map<string, number>()
   #storing = 0
+  /** The highest number that the store has ever had for this lane. */
+  lastNumber = 0
 
   private constructor(
     private readonly store: Store,
     private readonly prefix: string,
+    private readonly lastKey: string,
     private readonly options: { readonly maxParked: number; readonly redact: Redact; nextNumber(): number },
   ) {}
 
-  static async load(store: Store, prefix: string, options: Parking['options']): Promise<Parking> {
-    const parking = new Parking(store, prefix, options)
+  static async load(
+    store: Store,
+    pipelinePrefix: string,
+    reader: string,
+    options: Parking['options'],
+  ): Promise<Parking> {
+    const prefix = `${pipelinePrefix}parked/${reader}/`
+    const parking = new Parking(store, prefix, `${pipelinePrefix}last-parked/${reader}`, options)
     for await (const [, { change: _change, ...entry }] of store.list<Stored>(prefix)) parking.#index(entry)
+    parking.lastNumber = (await store.get<number>(parking.lastKey)) ?? 0
     return parking
   }
 
@@ -58,7 +70,16 @@ export class Parking {
 
   /** In the order of their replay. */
   entries(): ParkedEntry[] {
-    return [...this.#entries.values()].sort(inOrder)
+    return [...this.#entries.values()].filter(({ state }) => state !== 'discarded').sort(inOrder)
+  }
+
+  /** Forgets the discarded rows that `isPassed` says can't come again. */
+  forgetDiscarded(isPassed: (entry: ParkedEntry) => boolean): Promise<void> {
+    return this.remove(
+      [...this.#entries.values()].flatMap((entry) =>
+        entry.state === 'discarded' && isPassed(entry) ? entry.number : [],
+      ),
+    )
   }
 
   /** The held rows that nothing stands before, but other such rows. */
@@ -78,6 +99,7 @@ export class Parking {
     for (const key of keysOf(job)) {
       for (const number of this.#byKey.get(key) ?? []) {
         const entry = this.#entries.get(number) as ParkedEntry
+        if (entry.state === 'discarded') continue
         if (own ? inOrder(entry, own) < 0 : entry.order <= job.order) return true
       }
     }
@@ -93,7 +115,7 @@ export class Parking {
       return false
     }
     const { maxParked } = this.options
-    if (this.#entries.size + this.#storing >= maxParked) {
+    if (this.#entries.size + this.#storing >= maxParked && this.entries().length + this.#storing >= maxParked) {
       throw new Error(`${maxParked} rows are parked or held. Replay or discard some, or raise "maxParked"`)
     }
     const entry: ParkedEntry = {
@@ -108,9 +130,13 @@ export class Parking {
     }
     this.#storing++
     await this.store
-      .write([[this.#key(entry.number), { ...entry, change: mapValues(job.change, toJson) } satisfies Stored]])
+      .write([
+        [this.#key(entry.number), { ...entry, change: mapValues(job.change, toJson) } satisfies Stored],
+        [this.lastKey, entry.number],
+      ])
       .finally(() => this.#storing--)
     this.#index(entry)
+    this.lastNumber = entry.number
     return true
   }
 
@@ -165,19 +191,4 @@ export function mapValues(change: Change, convert: (value: never, column: string
     row &&
     (Object.fromEntries(Object.entries(row).map(([name, value]) => [name, convert(value as never, name)])) as Row)
   return { ...change, before: mapRow(change.before), after: mapRow(change.after) }
-}
-
-/** JSON has no bytes, NaN or infinities. No value is an object, so objects are free to stand for those. */
-type StoredValue = null | boolean | number | string | { bytes: string } | { float: string } | StoredValue[]
-
-function toJson(value: Value): StoredValue {
-  if (value instanceof Uint8Array) return { bytes: Buffer.from(value).toString('base64') }
-  if (typeof value === 'number' && !Number.isFinite(value)) return { float: String(value) }
-  return typeof value === 'object' && value !== null ? value.map(toJson) : value
-}
-
-function fromJson(value: StoredValue): Value {
-  if (typeof value !== 'object' || value === null) return value
-  if (Array.isArray(value)) return value.map(fromJson)
-  return 'bytes' in value ? Buffer.from(value.bytes, 'base64') : Number(value.float)
 }

@@ -9,12 +9,22 @@ interface Receipt {
   readonly write: string
   /** The last change applied for each entity, by its epoch. */
   readonly applied: Record<string, Position>
+  /** The number of the last row that was parked before this write. */
+  readonly parked: number
 }
 
-/** What the target says that it has applied, by the entities' epochs. */
-export async function appliedPositions(target: Target, lane: string): Promise<Record<string, Position>> {
+/**
+ * What the target says that it has applied, by the entities' epochs. A store that was restored from a backup
+ * lacks the rows that were parked since, and then nothing counts as applied: they must be read again.
+ */
+export async function appliedPositions(
+  target: Target,
+  lane: string,
+  lastParked: number,
+): Promise<Record<string, Position>> {
   const stored = await target.receipt?.(lane)
-  return stored === undefined ? {} : (JSON.parse(stored) as Receipt).applied
+  const receipt: Receipt | undefined = stored && JSON.parse(stored)
+  return receipt && receipt.parked <= lastParked ? receipt.applied : {}
 }
 
 /**
@@ -25,6 +35,7 @@ export function sendWithReceipts(
   target: Target,
   context: { readonly lane: string; readonly signal: AbortSignal },
   entities: ReadonlyMap<string, { readonly epoch: string; readonly position: Position }>,
+  parking: { readonly lastNumber: number },
 ): Send {
   let applied = Object.fromEntries([...entities.values()].map(({ epoch, position }) => [epoch, position]))
   /** A write that failed, but may have been committed before the connection was lost. */
@@ -39,7 +50,8 @@ export function sendWithReceipts(
     }
     if (unsure === undefined || (await target.receipt?.(context.lane)) !== unsure) {
       // The same text on a retry, so that it still matches if the first try lands late.
-      const receipt = unsure ?? JSON.stringify({ write: randomUUID(), applied: next } satisfies Receipt)
+      const receipt =
+        unsure ?? JSON.stringify({ write: randomUUID(), applied: next, parked: parking.lastNumber } satisfies Receipt)
       try {
         await target.write(writes, { ...context, receipt })
       } catch (error) {

@@ -1,5 +1,5 @@
 import { type AgentError, errorKind, type Write } from '../../sdk/index.js'
-import { backoffMs, errorMessage, sleep, Wakeup } from '../../sdk/kit/index.js'
+import { backoffMs, errorMessage, oneAtATime, sleep, Wakeup } from '../../sdk/kit/index.js'
 import type { Delivery } from '../config/schema.js'
 import type { Job } from './job.js'
 import { AdaptiveLimit, type Pace } from './pace.js'
@@ -29,6 +29,11 @@ export interface Blockage {
   readonly error: unknown
 }
 
+/** A batch's place among those that the concurrency allows. */
+interface Place {
+  held: boolean
+}
+
 /** Sends a window's jobs until each is delivered or parked. Nothing is skipped. */
 export class Scheduler<Mark> {
   readonly #window: Window<Mark>
@@ -38,6 +43,8 @@ export class Scheduler<Mark> {
   readonly #failing = new Map<Slot, Blockage>()
   /** Batches that count against the limit. In an outage they keep their places, so nothing floods the target. */
   #open = 0
+  /** Rejected rows are tried again one at a time, however many there are. */
+  readonly #aside = oneAtATime()
   #writing = 0
   #stalled = 0
 
@@ -77,48 +84,60 @@ export class Scheduler<Mark> {
       const slots = this.#window.take()
       if (!slots) return
       this.#open++
-      const batch: Promise<void> = this.#deliver(slots).then(() => {
-        this.#open--
+      const place = { held: true }
+      const batch: Promise<void> = this.#deliver(slots, place).then(() => {
         this.#batches.delete(batch)
-        this.#launch()
+        this.#giveUp(place)
         this.#changed.notify()
       })
       this.#batches.add(batch)
     }
   }
 
+  #giveUp(place: Place): void {
+    if (place.held) this.#open--
+    place.held = false
+    this.#launch()
+  }
+
   /** Returns when the slots have finished, in order, or on stop. Never throws. */
-  async #deliver(slots: readonly Slot<Mark>[]): Promise<void> {
-    const { parking, stop } = this.options
+  async #deliver(slots: readonly Slot<Mark>[], place: Place): Promise<void> {
+    const { parking, stop, delivery } = this.options
     const [first] = slots
     if (!first) return
     for (let failures = 0; !first.finished && !stop.aborted; ) {
       if (!parking.isEmpty && slots.some(({ job }) => parking.holds(job))) {
-        return slots.length > 1 ? this.#deliverHalves(slots) : this.#park(first, 'held')
+        return slots.length > 1 ? this.#deliverHalves(slots, place) : this.#park(first, 'held')
       }
-      const failure = await this.#attempt(slots, first)
+      const failure = await (place.held ? this.#attempt(slots, first) : this.#aside(() => this.#attempt(slots, first)))
       if (!failure) continue
 
       const { error } = failure
       const kind = errorKind(error)
       if (kind === 'invalid') return this.options.outdated(error)
-      if (kind === 'rejected' && slots.length > 1) return this.#deliverHalves(slots)
+      if (kind === 'rejected' && slots.length > 1) return this.#deliverHalves(slots, place)
       const state = kind === 'rejected' ? this.options.parksAs() : undefined
       if (state) return this.#park(first, state, error)
       this.#failing.set(first, { job: first.job, error })
-      // One bad row must not take a place from the keys that can flow.
-      const givesWay = kind === 'rejected' && this.options.delivery.concurrency > 1
-      if (givesWay) this.#open--
-      this.#launch()
-      await sleep(backoffMs(this.options.delivery.retry, ++failures), stop)
-      if (givesWay) this.#open++
+      // Bad rows must not take the places of the keys that can flow.
+      if (kind === 'rejected' && delivery.concurrency > 1) this.#giveUp(place)
+      await sleep(backoffMs(delivery.retry, ++failures), stop)
+      if ((error as AgentError).conflict && first.job.route.plan.defersChecks) await this.#attemptAll(first)
     }
   }
 
-  async #deliverHalves(slots: readonly Slot<Mark>[]): Promise<void> {
+  async #deliverHalves(slots: readonly Slot<Mark>[], place: Place): Promise<void> {
     const half = slots.length >> 1
-    await this.#deliver(slots.slice(0, half))
-    await this.#deliver(slots.slice(half))
+    await this.#deliver(slots.slice(0, half), place)
+    await this.#deliver(slots.slice(half), place)
+  }
+
+  /** A batch may have been cut inside a source transaction whose deferred keys hold only at its end. */
+  async #attemptAll(first: Slot<Mark>): Promise<void> {
+    const { parking, delivery } = this.options
+    const all = this.#window.unfinished()
+    const fit = all.every(({ job }) => job.writes.length === 1 && (parking.isEmpty || !parking.holds(job)))
+    if (delivery.concurrency === 1 && all.length > 1 && fit) await this.#attempt(all, first)
   }
 
   async #attempt(slots: readonly Slot<Mark>[], first: Slot<Mark>): Promise<{ error: unknown } | undefined> {

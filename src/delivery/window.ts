@@ -66,6 +66,7 @@ export class Window<Mark> {
   /** The next jobs that may go out together, if there are any. It never waits to fill. */
   take(): Slot<Mark>[] | undefined {
     const ready = this.#unblocked.size > 0 ? this.#unblocked : this.#fresh
+    while (ready.first?.finished) ready.shift()
     const first = ready.shift()
     if (!first) return undefined
     const batch = [first]
@@ -84,6 +85,11 @@ export class Window<Mark> {
       ready.shift()
     }
     return batch
+  }
+
+  /** Every job that is left, in order, whether or not it was taken. */
+  unfinished(): Slot<Mark>[] {
+    return this.#all.items().filter(({ finished }) => !finished)
   }
 
   /** The job is delivered or parked. */
@@ -118,6 +124,10 @@ class Fifo<T> {
 
   get last(): T | undefined {
     return this.#items.at(-1)
+  }
+
+  items(): T[] {
+    return this.#items.slice(this.#head) as T[]
   }
 
   push(item: T): void {

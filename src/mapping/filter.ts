@@ -45,6 +45,6 @@ export function filterChange(change: Change, tests: readonly Test[]): Change | u
   const fails = (row: Row | undefined): boolean => row !== undefined && tests.some((test) => test(row) === false)
   const { op, before, after, table, position } = change
   if (op !== 'Update') return fails(op === 'Insert' ? after : before) ? undefined : change
-  if (!fails(after)) return fails(before) ? { table, position, op: 'Insert', after } : change
+  if (!fails(after)) return fails(before) ? { ...change, op: 'Insert', before: undefined } : change
   return fails(before) ? undefined : { table, position, op: 'Delete', before: { ...after, ...before } }
 }

@@ -16,6 +16,7 @@ const list = (names: readonly string[]): string => names.map((name) => `"${name}
 
 export function judgeMapping(draft: Draft, role: TargetRole): Judgement {
   const at = (message: string): Fault => ({ path: draft.entity.path, message })
+  if (draft.source.refusal) return { faults: [at(draft.source.refusal)], unplaced: [], warnings: [] }
   if (draft.faults.length > 0) return { faults: withRemedies(draft, role), unplaced: [], warnings: [] }
   return {
     faults: [...keyFaults(draft, role), ...feedFaults(draft), ...partialFaults(draft)].map(at),

@@ -59,15 +59,16 @@ export function compileMapper({ entity, source, feeders, tests, key, operations 
       const after = change.after && mapRow(change.after)
       const before = change.before && mapRow(change.before)
       const position = change.position || undefined
-      const partial = op === 'Update' && feed.partialUpdates
+      const lacks = change.superseded === true && Object.keys(after ?? {}).length < feeders.length
+      const partial = op === 'Update' && (lacks || feed.partialUpdates)
       const write: Write = { id, source: entity.source, table, key, op, position, after, before, partial, version }
-      if (op !== 'Update' || updatesKeys || !before || !after) return [write]
-      const oldKey = targetKey(before)?.join('\0')
-      if (oldKey === undefined || oldKey === targetKey(after)?.join('\0')) return [write]
-      return [
-        { ...write, op: 'Delete', after: undefined, partial: false },
-        { ...write, op: 'Insert', before: undefined, partial: false },
-      ]
+      if (updatesKeys) return [write]
+      const oldKey = op === 'Update' && before ? targetKey(before)?.join('\0') : undefined
+      const moves = oldKey !== undefined && after !== undefined && oldKey !== targetKey(after)?.join('\0')
+      // A target that replaces whole rows would null what is lacking, so that is left to the later change.
+      if (!moves) return lacks ? [] : [write]
+      const removal: Write = { ...write, op: 'Delete', after: undefined, partial: false }
+      return lacks ? [removal] : [removal, { ...write, op: 'Insert', before: undefined, partial: false }]
     },
 
     keys(change, writes) {

@@ -77,7 +77,7 @@ function noTable(entity: EntitySpec, side: 'source' | 'target', { spec, tables }
   const id = entity[side]
   const message = id.startsWith('.')
     ? `Write "${id.slice(1)}" as schema.table.${suggest(id.slice(1), tables.map(tableId))}`
-    : `The ${side} "${spec.name}" has no table ${id}.${suggest(id, tables.map(tableId))}`
+    : `The ${side} "${spec.name}" has no table ${id}.${suggest(id, tables.map(tableId)) || ' It has none at all, or is not there.'}`
   return { path: [...entity.path, side], message }
 }
 
@@ -105,7 +105,9 @@ function tableToCreate({ entity, key }: Draft, siblings: readonly Draft[]): Tabl
 function widest(a: Column, b: Column): Column {
   const { name, nullable } = a
   const sameSize = a.maxLength === b.maxLength && a.precision === b.precision && a.scale === b.scale
-  if (a.type === b.type) return sameSize && a.nativeType === b.nativeType ? a : { name, nullable, type: a.type }
+  if (a.array !== b.array) return { name, nullable, type: 'text' }
+  if (a.type === b.type)
+    return sameSize && a.nativeType === b.nativeType ? a : { name, nullable, type: a.type, array: a.array }
   const numeric = [a, b].every(({ type }) => type === 'integer' || type === 'decimal' || type === 'float')
-  return { name, nullable, type: numeric ? 'decimal' : 'text' }
+  return { name, nullable, type: numeric ? 'decimal' : 'text', array: a.array }
 }

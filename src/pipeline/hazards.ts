@@ -1,5 +1,6 @@
-import type { Backlog, Cursor, TableId } from '../../sdk/index.js'
+import type { Backlog, Cursor } from '../../sdk/index.js'
 import { errorMessage } from '../../sdk/kit/index.js'
+import type { AppliedPipeline } from '../applied.js'
 import type { PipelineSpec } from '../config/setup.js'
 import { type EntityCheckpoint, readerName } from './checkpoints.js'
 import { hasEntity, type Pipeline } from './pipeline.js'
@@ -9,17 +10,19 @@ interface Question {
   judge(backlog: Backlog): string | undefined
 }
 
-const rows = (count: number, kind: string): string => `${count} ${kind} row${count === 1 ? '' : 's'}`
+const rows = (count: number | undefined, kind: string): string => `${count} ${kind} row${count === 1 ? '' : 's'}`
 
 /**
  * How putting `pipeline` under `next`, or removing it, would strand rows or deliver old ones after newer.
- * `vanishing` are the source tables that the change takes away.
+ * `before` and `after` are the tables that its configuration defines.
  */
 export async function hazardsOf(
   pipeline: Pipeline,
   next: PipelineSpec | undefined,
-  vanishing: readonly TableId[],
+  before: AppliedPipeline['tables'],
+  after: AppliedPipeline['tables'],
 ): Promise<string[]> {
+  const vanishing = Object.keys(before).filter((table) => !after[table])
   const { name } = pipeline.spec
   const lanes = new Map(pipeline.checkpoints.saved)
   for (const lane of pipeline.targets.flatMap((target) => target.lanes)) lanes.set(lane.options.reader, lane.checkpoint)
@@ -28,19 +31,35 @@ export async function hazardsOf(
   )
   const removed = known.filter(({ reader, id }) => !hasEntity(next, reader, id))
 
+  // Rows stay as they were bound, so a column that is renamed or removed would lose their values.
+  const narrowed = known.flatMap(({ reader, id, state }) => {
+    const gone = before[state.table]?.filter(
+      (column) => state.mapped?.inputs.includes(column) && after[state.table]?.includes(column) === false,
+    )
+    return gone?.length && hasEntity(next, reader, id)
+      ? [{ reader, id, state, what: `Removing or renaming "${gone.join('", "')}" in ${state.table}` }]
+      : []
+  })
+
   const hazards: string[] = []
   const parked = new Map<string, number>()
-  for await (const { reader, entity } of pipeline.parkedRows()) {
-    const place = `${entity} in ${name}/${reader}`
-    if (!hasEntity(next, reader, entity)) parked.set(place, (parked.get(place) ?? 0) + 1)
+  for await (const { reader, entity, discarded } of pipeline.parkedRows()) {
+    const what = hasEntity(next, reader, entity)
+      ? narrowed.find((other) => other.reader === reader && other.id === entity)?.what
+      : `Removing ${entity} in ${name}/${reader}`
+    if (what && !discarded) parked.set(what, (parked.get(what) ?? 0) + 1)
   }
-  for (const [place, count] of parked) hazards.push(`Removing ${place} would strand ${rows(count, 'parked')}.`)
+  for (const [what, count] of parked) hazards.push(`${what} would strand ${rows(count, 'parked')}.`)
 
   const questions: Question[] = [
     ...removed.map(({ reader, id, state: { table, position } }) => ({
       cursor: { reader, table, position },
       judge: (backlog: Backlog) =>
         `Removing or moving ${id} in ${name}/${reader} would strand ${rows(backlog.rows, 'undelivered')}.`,
+    })),
+    ...narrowed.map(({ reader, state: { table, position }, what }) => ({
+      cursor: { reader, table, position },
+      judge: (backlog: Backlog) => `${what} would strand the values of ${rows(backlog.rows, 'undelivered')}.`,
     })),
     ...vanishing
       .filter((table) => !removed.some(({ state }) => state.table === table))
@@ -54,10 +73,14 @@ export async function hazardsOf(
   if (questions.length === 0) return hazards
   try {
     const source = await pipeline.source.get()
-    const backlogs = (await source.backlog?.(questions.map(({ cursor }) => cursor))) ?? []
+    const backlogs =
+      (await source.backlog?.(
+        questions.map(({ cursor }) => cursor),
+        true,
+      )) ?? []
     return [
       ...hazards,
-      ...backlogs.flatMap((backlog, index) => (backlog.rows > 0 && questions[index]?.judge(backlog)) || []),
+      ...backlogs.flatMap((backlog, index) => (backlog.rows && questions[index]?.judge(backlog)) || []),
     ]
   } catch (error) {
     return [...hazards, `The source of ${name} can't say whether rows would be stranded: ${errorMessage(error)}`]

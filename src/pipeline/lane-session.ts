@@ -29,6 +29,8 @@ export interface SessionOptions {
   readonly stop: AbortSignal
   /** Give up the writes under way. */
   readonly abort: AbortSignal
+  /** The checkpoint as it is on disk. */
+  saved(): Readonly<LaneCheckpoint> | undefined
   progressed(): void
   tried(jobs: readonly Job[], ms: number, error?: unknown): void
   counted(entity: string, outcome: 'filtered' | 'parked'): void
@@ -82,8 +84,10 @@ export class LaneSession {
     try {
       await this.#takeReceipt()
       await this.#replayParked()
-      for (const [id, entity] of this.#entities) if (entity.snapshot) await this.#copy(id, entity)
-      await this.#stream()
+      const copies = [...this.#entities].filter(([, entity]) => entity.snapshot)
+      for (const [id, entity] of copies) await this.#copy(id, entity)
+      // Tables may have changed during a long copy, so the stream gets a new session.
+      if (copies.length === 0) await this.#stream()
       await this.#scheduler.drain()
     } catch (error) {
       if (!this.#stopped) throw error
@@ -100,20 +104,24 @@ export class LaneSession {
   }
 
   async #takeReceipt(): Promise<void> {
-    const { target, lane, abort } = this.options
+    const { target, lane, abort, parking } = this.options
     if (!target.receipt) return
-    const applied = await appliedPositions(target, lane)
+    const applied = await appliedPositions(target, lane, parking.lastNumber)
     for (const entity of this.#entities.values()) {
       const position = applied[entity.epoch]
       if (position && position > entity.position) entity.position = position
     }
-    this.#send = sendWithReceipts(target, { lane, signal: abort }, this.#entities)
+    this.#send = sendWithReceipts(target, { lane, signal: abort }, this.#entities, parking)
   }
 
   async #replayParked(): Promise<void> {
     const { parking } = this.options
     const overlapped = (): number[] =>
       parking.entries().flatMap(({ number, state }) => (state === 'overlap' ? [number] : []))
+    await parking.forgetDiscarded(({ entity, order }) => {
+      const saved = this.options.saved()?.[entity]
+      return saved !== undefined && !saved.snapshot && saved.position >= order
+    })
     await this.#replayDue()
     if (this.#overlaps()) return
     for (let left = overlapped(), before = 0; left.length > 0 && !this.#stopped; left = overlapped()) {

@@ -26,8 +26,6 @@ export interface LaneOptions {
   readonly metrics: Metrics
   readonly redact: Redact
   isPaused(): boolean
-  /** Runs `task` while the source is not being told what it may forget. */
-  withoutCommits(task: () => Promise<void>): Promise<void>
   commit(): Promise<void>
 }
 
@@ -88,10 +86,10 @@ export class Lane {
    * While the lane is stopped: the entities start anew, from a new anchor and a snapshot. Their parked rows
    * go, since the copy is newer.
    */
-  async recopy(ids: readonly string[]): Promise<void> {
+  async recopy(ids: readonly string[], signal: AbortSignal): Promise<void> {
     const { parking, entities, source } = this.options
     const chosen = entities.filter(({ id }) => ids.includes(id))
-    for (const entity of chosen) await this.#anchorEntity(await source.slot.get(), entity, true)
+    for (const entity of chosen) await this.#anchorEntity(await source.slot.get(), entity, true, signal)
     await parking.remove(parking.entries().flatMap(({ number, entity }) => (ids.includes(entity) ? [number] : [])))
   }
 
@@ -102,7 +100,7 @@ export class Lane {
       const started = performance.now()
       try {
         const source = await this.options.source.slot.get()
-        const tables = await this.#anchor(source)
+        const tables = await this.#anchor(source, stop)
         if (this.options.isPaused()) {
           this.trouble = undefined
           return
@@ -129,31 +127,36 @@ export class Lane {
   }
 
   /** Anchors need no target: one that is down or paused still gets every change from now on. */
-  async #anchor(source: Source): Promise<Table[]> {
+  async #anchor(source: Source, stop: AbortSignal): Promise<Table[]> {
     const { role, settings, resources } = this.options.source.spec
     const tables = await role.discover(settings, resources)
-    const present = new Set(tables.map(tableId))
+    const present = new Map(tables.map((table) => [tableId(table), table]))
     for (const entity of this.options.entities) {
       if (this.checkpoint[entity.id] || !present.has(entity.source)) continue
-      await this.#anchorEntity(source, entity, entity.snapshot).catch((error) => {
+      const refusal = present.get(entity.source)?.refusal
+      if (refusal) throw new EntityFault(entity.id, refusal)
+      await this.#anchorEntity(source, entity, entity.snapshot, stop).catch((error) => {
         throw new EntityFault(entity.id, errorMessage(error))
       })
     }
     return tables
   }
 
-  /** The anchor is saved before the first snapshot row is read, and before the source may forget anything. */
-  #anchorEntity(source: Source, { id, source: table, target }: EntitySpec, copies: boolean): Promise<void> {
+  /** The anchor is saved before the first snapshot row is read. Until then the source forgets nothing of the table. */
+  async #anchorEntity(
+    source: Source,
+    { id, source: table, target }: EntitySpec,
+    copies: boolean,
+    signal: AbortSignal,
+  ): Promise<void> {
     const { reader, checkpoints } = this.options
-    return this.options.withoutCommits(async () => {
-      const position = await source.anchor(reader, table)
-      const snapshot = copies && source.snapshot ? { rows: 0 } : undefined
-      const { checked } = this.checkpoint[id] ?? {}
-      const anchored = { table, target, epoch: randomBytes(8).toString('hex'), position, snapshot, checked }
-      await this.#inTurn(async () => {
-        await checkpoints.save(reader, { ...this.checkpoint, [id]: anchored })
-        this.checkpoint[id] = anchored
-      })
+    const position = await source.anchor(reader, table, signal)
+    const snapshot = copies && source.snapshot ? { rows: 0 } : undefined
+    const { checked } = this.checkpoint[id] ?? {}
+    const anchored = { table, target, epoch: randomBytes(8).toString('hex'), position, snapshot, checked }
+    await this.#inTurn(async () => {
+      await checkpoints.save(reader, { ...this.checkpoint, [id]: anchored })
+      this.checkpoint[id] = anchored
     })
   }
 
@@ -174,6 +177,7 @@ export class Lane {
       checkpoint: this.checkpoint,
       stop,
       abort,
+      saved: () => this.options.checkpoints.saved.get(this.options.reader),
       progressed: () => this.#progressed(),
       tried: (jobs, ms, error) => this.#tried(jobs, ms, error),
       counted: (entity, outcome) => this.logs.get(entity)?.count(outcome, 1),

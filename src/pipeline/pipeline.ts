@@ -19,7 +19,7 @@ export class Pipeline {
   readonly source: AgentSlot<Source>
   targets: TargetLanes[] = []
   listener: Listener | undefined
-  /** Commits go one at a time, and never beside an anchor that is not yet saved. */
+  /** Commits go one at a time. */
   readonly #inTurn = oneAtATime()
   #accepting = false
 
@@ -93,7 +93,6 @@ export class Pipeline {
       sourceId: `${this.services.hubId}/${pipelineKey(this.spec)}`,
       source: { spec: this.spec.source, slot: this.source },
       checkpoints: this.checkpoints,
-      withoutCommits: this.#inTurn,
       commit: () => this.#commit(),
     }
     for (const spec of this.spec.targets) {
@@ -108,10 +107,10 @@ export class Pipeline {
   }
 
   /** All parked rows, with the reader that each belongs to. */
-  async *parkedRows(): AsyncGenerator<{ key: string; reader: string; entity: string }> {
+  async *parkedRows(): AsyncGenerator<{ key: string; reader: string; entity: string; discarded: boolean }> {
     const prefix = `${this.prefix}parked/`
-    for await (const [key, { entity }] of this.services.store.list<ParkedEntry>(prefix)) {
-      yield { key, reader: key.slice(prefix.length, key.lastIndexOf('/')), entity }
+    for await (const [key, { entity, state }] of this.services.store.list<ParkedEntry>(prefix)) {
+      yield { key, reader: key.slice(prefix.length, key.lastIndexOf('/')), entity, discarded: state === 'discarded' }
     }
   }
 

@@ -35,9 +35,9 @@ export async function prepareRoutes(
 
     const { mapper, table, exists } = mapping
     for (const { message } of unplaced) log.warn(message)
-    if (!exists && checkpoint.checked && tables.length > 0) {
+    if (!exists && checkpoint.checked && target.receipt) {
       log.warn(
-        `${entity.target} is gone, and is made again for new changes only. "courier resync" copies what the source has.`,
+        `${entity.target} is gone, and is made again for new changes only. Rows that were delivered before are not sent again.`,
       )
     }
     const feeds = all

@@ -35,6 +35,8 @@ export interface EntityStatus {
   readonly snapshot?: { readonly rows: number; readonly total?: number | undefined } | undefined
   /** Changes that wait at the source. Absent when it can't tell. */
   readonly lag?: number | undefined
+  /** From a source that measures its log in place of counting changes. */
+  readonly lagBytes?: number | undefined
   /** Parked and held rows. */
   readonly parked: number
   /** Since the hub started. */
@@ -49,7 +51,7 @@ export async function laneStatus(lane: Lane): Promise<EntityStatus[]> {
     ({ id, source: table }): Cursor => ({ reader, table, position: lane.checkpoint[id]?.position ?? '' }),
   )
   // A source that can't be reached has no lag to give, and the lane's error says why.
-  const backlogs: Backlog[] | undefined = await source.slot.current?.backlog?.(cursors).catch(() => undefined)
+  const backlogs: Backlog[] | undefined = await source.slot.current?.backlog?.(cursors, false).catch(() => undefined)
   const paused = lane.options.isPaused()
   const parked = parking.entries()
   const troubles = [
@@ -73,6 +75,7 @@ export async function laneStatus(lane: Lane): Promise<EntityStatus[]> {
       error: paused ? undefined : error,
       snapshot: checkpoint?.snapshot && { rows: checkpoint.snapshot.rows, total: checkpoint.snapshot.total },
       lag: backlogs?.[index]?.rows,
+      lagBytes: backlogs?.[index]?.bytes,
       parked: parked.filter((entry) => entry.entity === entity.id).length,
       counts: { delivered: 0, filtered: 0, parked: 0, failed: 0, ...log?.counts },
       writes: (log?.records ?? []).map((record) => ({

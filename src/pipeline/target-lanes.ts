@@ -10,11 +10,14 @@ import { readerName } from './checkpoints.js'
 import { Lane, type LaneOptions } from './lane.js'
 
 /** What a target's lanes get from their pipeline. */
-export type PipelineLink = Pick<LaneOptions, 'sourceId' | 'source' | 'checkpoints' | 'withoutCommits' | 'commit'> & {
+export type PipelineLink = Pick<LaneOptions, 'sourceId' | 'source' | 'checkpoints' | 'commit'> & {
   readonly name: string
   /** Begins the pipeline's keys in the store. */
   readonly prefix: string
 }
+
+/** An anchor may wait for a database's open transactions, and no other change to the hub can be made meanwhile. */
+const ANCHOR_MS = 60_000
 
 export function targetSlot(services: Services, pipeline: string, spec: TargetSpec): AgentSlot<Target> {
   return new AgentSlot(
@@ -26,7 +29,7 @@ export function targetSlot(services: Services, pipeline: string, spec: TargetSpe
 /** A target agent with its lanes, and what a person can do to them. Each such step stops the lanes first. */
 export class TargetLanes {
   readonly lanes: Lane[] = []
-  readonly #slot: AgentSlot<Target>
+  readonly slot: AgentSlot<Target>
   paused = false
 
   private constructor(
@@ -35,7 +38,7 @@ export class TargetLanes {
     private readonly services: Services,
     readonly pace: Pace,
   ) {
-    this.#slot = targetSlot(services, link.name, spec)
+    this.slot = targetSlot(services, link.name, spec)
   }
 
   /** `pace` is that of the target which this one replaces: a reload doesn't end a `Retry-After`. */
@@ -54,15 +57,15 @@ export class TargetLanes {
       const reader = readerName(spec.name, name)
       const entities = spec.entities.filter(({ lane }) => lane === name)
       const { maxParked } = spec.delivery
-      const parking = await Parking.load(store, `${link.prefix}parked/${reader}/`, { maxParked, redact, nextNumber })
-      for (const { number } of parking.entries()) lastNumber = Math.max(lastNumber, number)
+      const parking = await Parking.load(store, link.prefix, reader, { maxParked, redact, nextNumber })
+      lastNumber = Math.max(lastNumber, parking.lastNumber)
       const labels = { pipeline: link.name, agent: spec.name }
       target.lanes.push(
         new Lane({
           ...link,
           name,
           reader,
-          target: { spec, slot: target.#slot, pace: target.pace },
+          target: { spec, slot: target.slot, pace: target.pace },
           entities,
           parking,
           redact,
@@ -85,7 +88,7 @@ export class TargetLanes {
 
   async close(deadline: AbortSignal): Promise<void> {
     await this.stop(deadline)
-    await this.#slot.close()
+    await this.slot.close()
   }
 
   setPaused(paused: boolean): Promise<void> {
@@ -108,7 +111,11 @@ export class TargetLanes {
     }
     const lanes = this.lanes.filter((lane) => chosen.some((entity) => entity.lane === lane.options.name))
     await this.#whileStopped(lanes, async () => {
-      for (const lane of lanes) await lane.recopy(chosen.map(({ id }) => id))
+      for (const lane of lanes)
+        await lane.recopy(
+          chosen.map(({ id }) => id),
+          AbortSignal.timeout(ANCHOR_MS),
+        )
     })
     return chosen.length
   }
@@ -140,7 +147,12 @@ export class TargetLanes {
   }
 
   discard(numbers: readonly number[]): Promise<number> {
-    return this.#withParked(numbers, (parking, entries) => parking.remove(entries.map(({ number }) => number)))
+    return this.#withParked(numbers, (parking, entries) =>
+      parking.update(
+        entries.map(({ number }) => number),
+        { state: 'discarded' },
+      ),
+    )
   }
 
   async #withParked(

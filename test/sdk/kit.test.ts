@@ -56,6 +56,12 @@ test('a secret is hidden in every encoding, at every Base64 offset', () => {
   expect(redactor(['2', 'json'])('422 jsonb json')).toBe('422 jsonb ********')
 })
 
+test('a secret of any length is hidden', () => {
+  const secret = `eyJ.${'-_aZ9.'.repeat(3333)}end`
+  for (const echo of [secret, btoa(`Bearer ${secret}`)])
+    expect(redactor([secret])(`<${echo}>`)).toMatch(/^<.{0,12}\*{8}>$/)
+})
+
 test('backoff grows from its floor to its cap', () => {
   const waits = [1, 2, 5, 5000].map((failures) => backoffMs({ minMs: 200, maxMs: 30_000 }, failures))
   expect(waits[0]).toBeGreaterThanOrEqual(200)

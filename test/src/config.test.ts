@@ -206,3 +206,10 @@ test('check points out what may block later, and allows for a table that another
     /"email" of main.orders is required, but may be fed NULL[\s\S]*"id" .* narrower/,
   )
 })
+
+test('check points out a local API that the egress rule would refuse', async () => {
+  const config = onePipeline(httpSource(), [httpTarget({ url: 'http://127.0.0.1:9' }, [])])
+  expect((await checkConfig({ config, baseDir: tempDir(), env: {} })).warnings).toEqual([
+    expect.stringContaining('allowEgress: ["127.0.0.1:9"]'),
+  ])
+})

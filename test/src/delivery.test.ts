@@ -159,6 +159,13 @@ test('rows accepted before an endpoint had an entity are delivered, unless they 
 test.each([
   ['an entity', (config) => config.pipelines[0].targets[0].entities.splice(1, 1)],
   ['a lane', (config) => Object.assign(config.pipelines[0].targets[0].entities[1], { lane: 'fast' })],
+  [
+    'a binding',
+    (config) =>
+      Object.assign(config.pipelines[0].source.config.courier.collections[0].endpoints[1].bindings, {
+        1: { ...NOTE, name: 'text' },
+      }),
+  ],
   ['a target', (config) => Object.assign(config.pipelines[0].targets[0], { name: 'renamed' })],
   ['a pipeline', (config) => Object.assign(config.pipelines[0], { name: 'renamed' })],
 ])('changing %s that has undelivered rows is refused, running or at start, unless forced', async (_what, change) => {
@@ -168,9 +175,9 @@ test.each([
   const hub = await startHub(config)
   await put(hub, 'A', 'B')
   await hub.failing(/503/)
-  await expect(hub.hub.reload({ config: changed })).rejects.toThrow('strand 2 undelivered rows')
+  await expect(hub.hub.reload({ config: changed })).rejects.toThrow(/strand .*2 undelivered rows/)
   await put(hub, 'C')
-  await expect(hub.restart(changed)).rejects.toThrow('strand 3 undelivered rows')
+  await expect(hub.restart(changed)).rejects.toThrow(/strand .*3 undelivered rows/)
   expect((await (await hub.restart(changed, { force: true })).hub.status()).trouble).toBeUndefined()
 })
 
@@ -233,4 +240,33 @@ test('two hubs in one process share nothing', async () => {
   await hubs[1].drained()
   expect(apis.map(notes)).toEqual([['A'], ['B']])
   await expect(startHub(toApi(apis[1]), { dir: hubs[1].dir })).rejects.toThrow('in use by another hub')
+})
+
+test('a discarded row stays discarded while the checkpoint is still before it', async () => {
+  const api = await startApi(({ body }) => (body.includes('"A"') ? 500 : 422))
+  let hub = await startHub(toApi(api, { onRejected: 'park', concurrency: 2 }))
+  await put(hub, 'A', 'B')
+  await expect.poll(hub.parked).toHaveLength(1)
+  await hub.admin('POST', '/pipelines/p/agents/api/parked/discard', { ids: [(await hub.parked())[0].id] })
+  api.answer = () => 204
+  hub = await hub.restart()
+  await hub.drained()
+  expect([new Set(notes(api)), await hub.parked()]).toEqual([new Set(['A']), []])
+})
+
+test('many rejected rows that are tried again leave room for the good ones', async () => {
+  const api = await startApi(({ body }) => (body.includes('bad') ? 422 : 204))
+  const source = httpSource([{ name: 'rows', bulk: true, keyBindings: ['id'], bindings: ['id', 'note'] }])
+  const hub = await startHub(
+    onePipeline(source, [
+      httpTarget(api, [{ source: 'shop.rows', target: 'crm.orders' }], { delivery: { concurrency: 4 } }),
+    ]),
+  )
+  await hub.send(
+    'POST',
+    '/shop/rows',
+    Array.from({ length: 1500 }, (_, id) => ({ id, note: id < 1000 ? 'bad' : 'good' })),
+  )
+  await until(() => api.accepted().length === 500)
+  expect(api.calls.findLastIndex(({ status }) => status === 204)).toBeLessThan(4000)
 })

@@ -61,7 +61,7 @@ function sessionOf({ changes, write, parking, checkpoint, stop, plan, delivery, 
 }
 
 const loadParking = (store, numbers = { last: 0 }) =>
-  Parking.load(store, 'p/', { maxParked: 1000, redact: String, nextNumber: () => ++numbers.last })
+  Parking.load(store, 'p/', 'r', { maxParked: 1000, redact: String, nextNumber: () => ++numbers.last })
 
 function history(random, count) {
   const rows = new Map()

@@ -50,6 +50,12 @@ export const previewRoutes: AdminRoute[] = [
       const { endpoint } = given
       const collection = collectionFor(endpoint, resources)
       const sample = sampleRequest('', collection, endpoint)
+      if (endpoint.table)
+        return Response.json({
+          sample,
+          status: 200,
+          detail: 'A SQL endpoint runs against its table, so it has no row to preview.',
+        })
       const { url = sample.url, headers = sample.headers, body = sample.body ?? '' } = given
       const onTheWire = Object.entries(headers).map(([name, value]) => [
         name.toLowerCase(),

@@ -22,6 +22,7 @@ import {
   keyOf,
   operationOf,
   pathOf,
+  sqlOperationOf,
 } from './inbound.js'
 
 export function checkInboundCollection(resource: Resource<InboundCollection>, context: CheckContext): Fault[] {
@@ -80,7 +81,11 @@ function* collectionFaults(
 
 export function checkInboundEndpoint(resource: Resource<InboundEndpoint>, { resources }: CheckContext): Fault[] {
   const endpoint = resource.value
-  const own = [...pathFaults(endpoint), ...keyFaults(endpoint), ...routeFaults(resource, resources)]
+  const own = [
+    ...pathFaults(endpoint),
+    ...(endpoint.table ? sqlFaults(endpoint) : keyFaults(endpoint)),
+    ...routeFaults(resource, resources),
+  ]
   return [
     ...namingFaults(resource, resources),
     ...own.map(({ path, message }) => ({ path, message: `endpoint "${endpoint.name}": ${message}` })),
@@ -107,7 +112,7 @@ function* pathFaults(endpoint: InboundEndpoint): Generator<Fault> {
   const bound = endpoint.bindings.filter(({ location }) => location === 'PATH').map(wireName)
   for (const [index, name] of placeholders.entries()) {
     if (placeholders.indexOf(name) < index) yield { path: ['path'], message: `{${name}} stands twice in the path.` }
-    else if (!bound.includes(name)) {
+    else if (!bound.includes(name) && !endpoint.table) {
       yield { path: ['path'], message: `{${name}} has no PATH binding. Add { name: ${name}, location: PATH }.` }
     }
   }
@@ -116,7 +121,45 @@ function* pathFaults(endpoint: InboundEndpoint): Generator<Fault> {
   }
 }
 
+function* sqlFaults(endpoint: InboundEndpoint): Generator<Fault> {
+  const operation = sqlOperationOf(endpoint)
+  const reads = operation === 'READ' || operation === 'LIST'
+  if (reads !== (endpoint.httpVerb === 'GET'))
+    yield { path: ['operation'], message: 'GET goes with READ and LIST, and only with those.' }
+  for (const key of ['keyBindings', 'operationBinding', 'dedupeBinding', 'when', 'bulk'] as const) {
+    if (endpoint[key])
+      yield { path: [key], message: `"${key}" is for endpoints that queue rows, and this one has "table".` }
+  }
+  if (endpoint.maxRows && operation !== 'LIST') yield { path: ['maxRows'], message: '"maxRows" is for LIST.' }
+  if (endpoint.bodyType === 'FORM_URLENCODED') yield { path: ['bodyType'], message: 'a SQL endpoint takes JSON.' }
+  if (operation !== 'LIST' && operation !== 'CREATE' && !pathOf(endpoint).includes('{')) {
+    yield { path: ['path'], message: `${operation} needs the table's key in the path, as {column}.` }
+  }
+  for (const bound of endpoint.bindings) {
+    const filters = operation === 'LIST' && bound.location === 'QUERY' && !['limit', 'cursor'].includes(wireName(bound))
+    if (bound.location === 'PATH' || filters) continue
+    yield {
+      path: ['bindings'],
+      message: `a SQL endpoint takes PATH bindings, and for LIST also QUERY ones but "limit" and "cursor". Remove "${bound.name}".`,
+    }
+  }
+}
+
 function* keyFaults(endpoint: InboundEndpoint): Generator<Fault> {
+  const operation = sqlOperationOf(endpoint)
+  if (
+    endpoint.httpVerb === 'GET' ||
+    operation === 'READ' ||
+    operation === 'LIST' ||
+    endpoint.maxRows ||
+    endpoint.responseFields
+  ) {
+    yield {
+      path: [],
+      message: 'GET, READ, LIST, "maxRows" and "responseFields" need "table": the database table to read.',
+    }
+    return
+  }
   const { bindings, operationBinding, dedupeBinding } = endpoint
   const find = (name: string | undefined): InboundBinding | undefined => bindings.find((bound) => bound.name === name)
   for (const key of ['keyBindings', 'operationBinding', 'dedupeBinding'] as const) {
@@ -173,10 +216,12 @@ function* routeFaults(resource: Resource<InboundEndpoint>, resources: readonly R
     }
   }
   const parent = ofKind<InboundCollection>(resources, 'inbound-collection').find(({ id }) => id === collectionId)
-  if (parent?.value.verify && httpVerb !== 'POST') {
+  if (httpVerb === 'GET' && pathOf(endpoint) === '/openapi.json')
+    yield { path: ['path'], message: 'that path describes the collection.' }
+  if (parent?.value.verify && (httpVerb !== 'POST' || endpoint.table)) {
     yield {
       path: ['httpVerb'],
-      message: 'a signature doesn\'t cover the verb, so a collection with "verify" takes POST only.',
+      message: 'a signature doesn\'t cover the verb, so a collection with "verify" takes POST only, and no "table".',
     }
   }
 }

@@ -31,11 +31,15 @@ const endpoint = {
   additionalProperties: false,
   properties: {
     ...described,
-    httpVerb: { enum: ['POST', 'PUT', 'PATCH', 'DELETE'], default: 'POST', description: 'The verb.' },
+    httpVerb: {
+      enum: ['POST', 'PUT', 'PATCH', 'DELETE', 'GET'],
+      default: 'POST',
+      description: 'The verb. GET needs `table`.',
+    },
     operation: {
-      enum: ['CREATE', 'UPDATE', 'DELETE'],
+      enum: ['CREATE', 'UPDATE', 'DELETE', 'READ', 'LIST'],
       'x-refused': { EXECUTE: 'Stored-procedure (EXECUTE) routes are not supported. Remove this endpoint.' },
-      description: 'Default: CREATE for POST, UPDATE for PUT and PATCH, DELETE for DELETE.',
+      description: 'Default: CREATE for POST, UPDATE for PUT and PATCH, DELETE for DELETE, and READ or LIST for GET.',
     },
     path: {
       type: 'string',
@@ -65,6 +69,26 @@ const endpoint = {
       description: 'Takes only matching requests, so that endpoints can share a route.',
     },
     bulk: { type: 'boolean', default: false, description: 'The body may be a JSON array or NDJSON.' },
+    table: {
+      type: 'object',
+      required: ['agent', 'name'],
+      additionalProperties: false,
+      properties: {
+        agent: {
+          type: 'string',
+          minLength: 1,
+          description: 'A database agent: `NAME` in this pipeline, or `PIPELINE/NAME`.',
+        },
+        name: { type: 'string', minLength: 1, description: 'Its table, with the schema where that is needed.' },
+      },
+      description: '`{ agent, name }` makes it a SQL endpoint, which queues nothing.',
+    },
+    maxRows: { type: 'integer', minimum: 1, maximum: 10000, description: 'LIST: the largest `limit`. Default: 200.' },
+    responseFields: {
+      ...names,
+      minItems: 1,
+      description: 'SQL endpoints: the columns that an answer holds. Default: all.',
+    },
     dedupeBinding: {
       type: 'string',
       description: 'A binding that names each delivery, in place of `Idempotency-Key`.',
@@ -157,13 +181,29 @@ export function bodyTypeOf({
   httpVerb,
   bindings,
 }: InboundEndpoint): NonNullable<InboundEndpoint['bodyType']> {
-  return bodyType ?? (httpVerb === 'DELETE' && !bindings.some(({ location }) => location === 'BODY') ? 'NONE' : 'JSON')
+  return (
+    bodyType ??
+    ((httpVerb === 'DELETE' || httpVerb === 'GET') && !bindings.some(({ location }) => location === 'BODY')
+      ? 'NONE'
+      : 'JSON')
+  )
 }
 
 /** What a request does, unless an operation binding says. */
 export function operationOf({ operation, httpVerb }: InboundEndpoint): Operation {
   const kind = operation ?? httpVerb
   return kind === 'CREATE' || kind === 'POST' ? 'Insert' : kind === 'DELETE' ? 'Delete' : 'Update'
+}
+
+export function sqlOperationOf(endpoint: InboundEndpoint): NonNullable<InboundEndpoint['operation']> {
+  const byVerb = {
+    POST: 'CREATE',
+    PUT: 'UPDATE',
+    PATCH: 'UPDATE',
+    DELETE: 'DELETE',
+    GET: pathOf(endpoint).includes('{') ? 'READ' : 'LIST',
+  } as const
+  return endpoint.operation ?? byVerb[endpoint.httpVerb]
 }
 
 /** The key's bindings. None means that rows are keyed by `_seq`. */

@@ -5,6 +5,7 @@ import type { Problem } from './problem.js'
 const UNMATCHED = '(unmatched)'
 /** An unread body up to this size is passed over, so that the connection can be used again. */
 const SKIPPED_BYTES = 64 << 10
+const MAX_CAUSES = 10
 const DRAIN_MS = 2000
 
 /** Writes answers and counts them. */
@@ -12,13 +13,22 @@ export class Answers {
   /** Set once the listener is closing, so that busy connections end too. */
   closing = false
   readonly #counters = new Map<string, Map<number, () => void>>()
+  /** Each is logged once between two summaries. */
+  readonly #causes = new Set<string>()
   readonly #refusals = new Map<string, number>()
 
   constructor(private readonly host: Pick<Host, 'metrics' | 'log'>) {}
 
-  send(response: ServerResponse, status: number, json: string, endpoint?: string): void {
+  send(response: ServerResponse, status: number, json: string | undefined, endpoint?: string): void {
     if (this.closing) response.setHeader('connection', 'close')
-    response.writeHead(status, ['content-type', 'application/json', 'content-length', String(Buffer.byteLength(json))])
+    if (json === undefined) response.writeHead(status)
+    else
+      response.writeHead(status, [
+        'content-type',
+        'application/json',
+        'content-length',
+        String(Buffer.byteLength(json)),
+      ])
     response.end(json)
     if (endpoint !== undefined) this.count(status, endpoint)
   }
@@ -26,6 +36,10 @@ export class Answers {
   refuse(request: IncomingMessage, response: ServerResponse, problem: Problem, endpoint: string | undefined): void {
     const { status, code, detail, more } = problem
     this.count(status, endpoint, code)
+    if (more.cause && this.#causes.size < MAX_CAUSES && !this.#causes.has(more.cause)) {
+      this.#causes.add(more.cause)
+      this.host.log.error(more.cause)
+    }
     const body = JSON.stringify({ title: STATUS_CODES[status], status, code, detail, errors: more.errors })
     const { headers } = request
     const length = headers['transfer-encoding'] ? Number.POSITIVE_INFINITY : Number(headers['content-length'] ?? 0)
@@ -67,6 +81,7 @@ export class Answers {
     if (this.#refusals.size === 0) return
     const parts = [...this.#refusals].sort().map(([kind, count]) => `${count} × ${kind}`)
     this.#refusals.clear()
+    this.#causes.clear()
     this.host.log.warn(`Refused in the last minute: ${parts.join(', ')}.`)
   }
 }

@@ -1,4 +1,5 @@
 import type { Operation, Row } from '../../../sdk/index.js'
+import { looksMasked } from '../../../sdk/kit/index.js'
 import { placeholdersOf, WHOLE_BODY, wireName } from '../definitions/common.js'
 import {
   bodyTypeOf,
@@ -35,7 +36,6 @@ const OPERATIONS = new Map<string, Operation>([
   ['delete', 'Delete'],
 ])
 const MAX_ERRORS = 100
-const MASKED = /^[*•]{4,}$/
 const IS_MASK = new Misfit('It is a mask, as a read shows in place of personal data. Send the real value.')
 const MISSING = new Misfit('It is missing. Send it, or give the binding "required: false" or a "defaultValue".')
 const IS_NULL = new Misfit('It is null. Send a value, or give the binding "required: false".')
@@ -73,7 +73,7 @@ export function compileBind(endpoint: InboundEndpoint): Bind {
       } else if (value === null && required) {
         if (sparse && op === 'Delete' && !slot.isKey) continue
         value = IS_NULL
-      } else if (masks && typeof value === 'string' && MASKED.test(value)) value = IS_MASK
+      } else if (masks && looksMasked(value)) value = IS_MASK
       if (slot === operationSlot && !op) value = NO_OPERATION
       if (value instanceof Misfit) fail(name, value)
       else row[name] = value

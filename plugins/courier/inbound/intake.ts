@@ -102,6 +102,10 @@ export class Intake {
     const endpoint = match.route.endpoints.find(({ takes }) => takes(inbound))
     if (!endpoint) return void this.answers.send(response, 200, '{"ignored":true}', exchange.endpoint.table)
     exchange.endpoint = endpoint
+    if (endpoint.runSql) {
+      const { status, json } = await endpoint.runSql(inbound, this.host)
+      return void this.answers.send(response, status, json, endpoint.table)
+    }
     return { accepted: this.#append(endpoint, inbound, caller, upload, headers['idempotency-key']) }
   }
 

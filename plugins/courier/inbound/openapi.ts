@@ -1,4 +1,4 @@
-import { WHOLE_BODY, wireName } from '../definitions/common.js'
+import { placeholdersOf, WHOLE_BODY, wireName } from '../definitions/common.js'
 import {
   basePathOf,
   bodyTypeOf,
@@ -6,6 +6,7 @@ import {
   type InboundEndpoint,
   pathOf,
   type Served,
+  sqlOperationOf,
 } from '../definitions/inbound.js'
 import { isArrayStep } from '../http/json-layout.js'
 
@@ -57,6 +58,15 @@ function describeRoute(sharing: readonly InboundEndpoint[]): Schema {
     required: bound.location === 'PATH' || (sharing.length === 1 && isNeeded(bound)),
     schema: valueSchema(bound),
   }))
+  const [first] = sharing
+  const unbound = first?.table
+    ? placeholdersOf(pathOf(first)).filter((name) => !parameters.some((known) => known.name === name))
+    : []
+  const paging = first?.table && sqlOperationOf(first) === 'LIST' ? ['limit', 'cursor'] : []
+  for (const name of [...unbound, ...paging]) {
+    const inPath = unbound.includes(name)
+    parameters.push({ name, in: inPath ? 'path' : 'query', required: inPath, schema: { type: 'string' } })
+  }
   const content: Record<string, { schema: Schema }> = {}
   for (const endpoint of sharing.filter((candidate) => bodyTypeOf(candidate) !== 'NONE')) {
     const type = bodyTypeOf(endpoint) === 'JSON' ? 'application/json' : 'application/x-www-form-urlencoded'
@@ -69,7 +79,9 @@ function describeRoute(sharing: readonly InboundEndpoint[]): Schema {
     tags: sharing[0]?.tags,
     parameters: [...new Map(parameters.map((parameter) => [`${parameter.in} ${parameter.name}`, parameter])).values()],
     requestBody: Object.keys(content).length > 0 ? { content } : undefined,
-    responses: ANSWERS,
+    responses: first?.table
+      ? { '2XX': { description: 'The row, or for a list `items` and `next`.' }, default: ANSWERS.default }
+      : ANSWERS,
   }
 }
 

@@ -9,6 +9,7 @@ export const PROBLEMS = {
   NOT_FOUND: 404,
   METHOD_NOT_ALLOWED: 405,
   REQUEST_TIMEOUT: 408,
+  ROW_CONFLICT: 409,
   BODY_TOO_LARGE: 413,
   UNSUPPORTED_MEDIA_TYPE: 415,
   IDEMPOTENCY_KEY_REUSED: 422,
@@ -16,6 +17,7 @@ export const PROBLEMS = {
   OVERLOADED: 503,
   BACKLOG_FULL: 503,
   STORAGE_UNAVAILABLE: 503,
+  TABLE_UNAVAILABLE: 503,
 } as const
 
 export interface BindingError {
@@ -32,7 +34,11 @@ export class Problem {
   constructor(
     readonly code: keyof typeof PROBLEMS,
     readonly detail: string,
-    readonly more: { readonly errors?: readonly BindingError[]; readonly allow?: string } = {},
+    readonly more: {
+      readonly errors?: readonly BindingError[]
+      readonly allow?: string /** For the log. */
+      readonly cause?: string
+    } = {},
   ) {
     this.status = PROBLEMS[code]
   }

@@ -5,6 +5,7 @@ import { type Bind, compileBind, compileWhen } from './bind.js'
 import { Problem } from './problem.js'
 import type { InboundRequest } from './request.js'
 import { compileVerify, type Verify } from './signatures.js'
+import { compileSql, type RunSql } from './sql-endpoint.js'
 
 export interface CompiledEndpoint {
   readonly definition: InboundEndpoint
@@ -13,6 +14,8 @@ export interface CompiledEndpoint {
   readonly numbered: boolean
   readonly takes: (request: InboundRequest) => boolean
   readonly bind: Bind
+  /** Set for a SQL endpoint. */
+  readonly runSql: RunSql | undefined
 }
 
 /** One verb and path, with the endpoints that share it. The route of `openapi.json` has none. */
@@ -31,6 +34,7 @@ export function compileEndpoint({ collection }: Served, definition: InboundEndpo
     numbered: keyOf(definition).length === 0,
     takes: compileWhen(definition),
     bind: compileBind(definition),
+    runSql: definition.table && compileSql(definition, definition.table),
   }
 }
 

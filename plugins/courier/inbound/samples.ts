@@ -60,7 +60,7 @@ export function sampleRequest(root: string, collection: InboundCollection, endpo
     [...values(location)].map(([name, { text }]) => [name, text])
 
   const path = pathOf(endpoint).replace(/\{([^{}]*)\}/g, (_, name) =>
-    encodeURIComponent(values('PATH').get(name)?.text ?? ''),
+    encodeURIComponent(values('PATH').get(name)?.text ?? '1'),
   )
   const query = String(new URLSearchParams(pairs('QUERY')))
   const inBody = values('BODY')

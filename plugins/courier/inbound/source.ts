@@ -20,7 +20,7 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
   async discover(settings, resources) {
     await identityOf(settings)
     return servedCollections(settings, resources).flatMap(({ collection, endpoints }) =>
-      endpoints.map((endpoint) => inboundTable(collection, endpoint)),
+      endpoints.filter(({ table }) => !table).map((endpoint) => inboundTable(collection, endpoint)),
     )
   },
 

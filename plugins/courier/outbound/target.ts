@@ -1,3 +1,4 @@
+import { isIP } from 'node:net'
 import { invalid, type TableId, type Target, type TargetRole, tableId } from '../../../sdk/index.js'
 import { errorMessage } from '../../../sdk/kit/index.js'
 import { declare } from '../definitions/common.js'
@@ -8,7 +9,8 @@ import {
   type TargetSettings,
   targetSettingsSchema,
 } from '../definitions/outbound.js'
-import { secureContextOf } from '../http/connector.js'
+import { hostOf, portOf, secureContextOf } from '../http/connector.js'
+import { permittedAddresses } from '../http/egress.js'
 import { Api } from './api.js'
 import { Sender } from './sender.js'
 
@@ -25,6 +27,19 @@ export const httpTarget: TargetRole<TargetSettings, typeof targetSettingsSchema>
     return calledCollections(settings, resources).flatMap(({ collection, endpoints }) =>
       endpoints.map((endpoint) => outboundTable(collection, endpoint)),
     )
+  },
+
+  // Only what needs no resolver: a name may resolve differently where the hub runs.
+  async advise(settings, { resources, egress }) {
+    const urls = calledCollections(settings, resources).flatMap(({ collection }) =>
+      [collection.baseUrl, collection.auth?.tokenUrl ?? []].flat(),
+    )
+    const local = urls.map((url) => new URL(url)).filter((url) => isIP(hostOf(url)) || url.hostname === 'localhost')
+    const verdicts = await Promise.allSettled(local.map((url) => permittedAddresses(hostOf(url), portOf(url), egress)))
+    return {
+      faults: [],
+      warnings: verdicts.flatMap((verdict) => (verdict.status === 'rejected' ? errorMessage(verdict.reason) : [])),
+    }
   },
 
   async open(settings, host): Promise<Target> {

@@ -251,7 +251,7 @@ export class LocalQueue implements Queue {
   usage(): Promise<Usage[]> {
     return Promise.all(
       [...this.chains.byTable].map(async ([table, { tail, confirmed }]) => {
-        const { rows } = await this.chains.backlog(table, 0)
+        const { rows = 0 } = await this.chains.backlog(table, 0)
         return { table, rows, bytes: tail.bytes - confirmed.bytes, confirmed: confirmed.sequence }
       }),
     )

@@ -40,9 +40,13 @@ export class SourceBench implements Bench {
   /** Opens the source if need be, and answers a new reader's cursors. */
   async anchor(reader = 'target/main'): Promise<Cursor[]> {
     if (!this.#source) await this.open()
+    await this.source.commit?.([
+      ...this.#committed,
+      ...this.rig.tables.map((table) => ({ reader, table, position: '' })),
+    ])
     const cursors: Cursor[] = []
     for (const table of this.rig.tables)
-      cursors.push({ reader, table, position: await this.source.anchor(reader, table) })
+      cursors.push({ reader, table, position: await this.source.anchor(reader, table, new AbortController().signal) })
     await this.commit([...this.#committed, ...cursors])
     return cursors
   }

@@ -230,3 +230,48 @@ test("another program's lock stalls delivery, and never the listener", async () 
   await hub.drained()
   expect(sql(hub.target, 'SELECT * FROM orders')).toEqual([{ pk: 1, id: 5, note: 'c' }])
 })
+
+test('a restored source file stops the lane, however much is written to it afterwards', async () => {
+  const hub = await mirror('CREATE TABLE t (id INTEGER PRIMARY KEY, a DATETIME)')
+  await hub.hub.stop()
+  cpSync(hub.source, `${hub.source}.copy`)
+  let running = await hub.restart()
+  sql(hub.source, 'INSERT INTO t VALUES (1, 1700000000), (2, NULL)')
+  await hub.expectEqual()
+  await running.hub.stop()
+  cpSync(`${hub.source}.copy`, hub.source)
+  sql(hub.source, 'INSERT INTO t (id) VALUES (11), (12), (13)')
+  running = await hub.restart()
+  expect(await running.failing(/restored/)).toContain('resync')
+})
+
+test('a transaction whose deferred keys hold only at its end passes, although it is longer than a batch', async () => {
+  const schema = `CREATE TABLE t (id INTEGER PRIMARY KEY, a TEXT);
+    CREATE TABLE child (id INTEGER PRIMARY KEY, parent INT REFERENCES t DEFERRABLE INITIALLY DEFERRED)`
+  const hub = await mirror(schema, { tables: ['t', 'child'], targetSchema: schema })
+  const children =
+    'WITH RECURSIVE n(i) AS (VALUES (1) UNION SELECT i + 1 FROM n LIMIT 2500) INSERT INTO child SELECT i, 1 FROM n'
+  sql(hub.source, `BEGIN; ${children}; INSERT INTO t VALUES (1, 'last'); COMMIT; INSERT INTO t VALUES (2, 'next')`)
+  await hub.expectEqual()
+  await hub.expectEqual('SELECT count(*) FROM child')
+})
+
+test('a row that was parked after a backup is parked again after the restore', async () => {
+  const hub = await intake("CREATE TABLE orders (id PRIMARY KEY, note CHECK (note != 'bad'))", {
+    delivery: { onRejected: 'park' },
+  })
+  await hub.hub.pause('p')
+  for (const [id, note] of ['good', 'bad', 'good'].entries()) await hub.send('POST', `/shop/orders/${id}`, { note })
+  await hub.hub.stop()
+  const [data, backup] = [join(hub.dir, 'data'), join(hub.dir, 'backup')]
+  cpSync(data, backup, { recursive: true })
+  for (const _run of ['first', 'after the restore']) {
+    rmSync(data, { recursive: true })
+    cpSync(backup, data, { recursive: true })
+    const again = await hub.restart()
+    await again.hub.resume('p')
+    await again.drained()
+    expect(await again.parked('db')).toMatchObject([{ after: { note: 'bad' } }])
+    await again.hub.stop()
+  }
+})

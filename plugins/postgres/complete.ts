@@ -1,0 +1,38 @@
+import type { Change, Row } from '../../sdk/index.js'
+import { quoteName } from '../sql/quote.js'
+import { asSource, onlyTable, type PgColumn, type PgTable } from './catalog.js'
+import type { Session } from './connection.js'
+import { rowReader } from './rows.js'
+import { untilEnded } from './slots.js'
+import { encoderOf } from './values.js'
+
+/** A change whose row lacks columns: unchanged large values, generated columns, or ones that were added since. */
+export interface Incomplete {
+  readonly change: { -readonly [Key in keyof Change]: Change[Key] }
+  readonly table: PgTable
+  readonly xid: number
+}
+
+/** Reads the missing columns by key. The values may be newer than the change, and the later changes follow anyway. */
+export async function complete(session: Session, all: readonly Incomplete[], signal: AbortSignal): Promise<void> {
+  // Decoding can run ahead of visibility.
+  await untilEnded(session, [...new Set(all.map(({ xid }) => xid))], signal)
+  for (const table of new Set(all.map((item) => item.table))) {
+    const changes = all.filter((item) => item.table === table).map(({ change }) => change)
+    const key = asSource(table).key.map((name) => table.columns.find((column) => column.name === name) as PgColumn)
+    const wanted = table.columns.filter(({ name }) => changes.some(({ after = {} }) => !Object.hasOwn(after, name)))
+    const keys = key.map((column) => changes.map(({ after }) => encoderOf(column)(after?.[column.name] ?? null)))
+    const { rows } = await session.query(
+      `SELECT ${wanted.map(({ name }) => `t.${quoteName(name)}`)}, k.place
+       FROM unnest(${key.map((_, index) => `$${index + 1}::text[]`)}) WITH ORDINALITY k (${key.map((_, index) => `c${index}`)}, place)
+       JOIN ${onlyTable(table)} t ON ${key.map(({ name, cast }, index) => `t.${quoteName(name)} = k.c${index}::${cast}`).join(' AND ')}`,
+      keys,
+    )
+    const read = rowReader(wanted)
+    const found = new Map<number, Row>(rows.map((texts) => [Number(texts.at(-1)) - 1, read(texts)]))
+    for (const [place, change] of changes.entries()) {
+      if (found.has(place)) change.after = { ...found.get(place), ...change.after }
+      else change.superseded = true
+    }
+  }
+}

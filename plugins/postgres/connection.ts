@@ -1,0 +1,205 @@
+import type { Socket } from 'node:net'
+import type { Client, ClientConfig } from 'pg'
+import { parse } from 'pg-connection-string'
+import { invalid, rejected, unavailable } from '../../sdk/index.js'
+import { errorMessage, Wakeup } from '../../sdk/kit/index.js'
+
+export interface ConnectionSettings {
+  readonly url?: string | undefined
+  readonly timeoutMs: number
+}
+
+/** Every value as the server's own text: the driver's parsers lose microseconds and round numbers. */
+export type TextRow = (string | null)[]
+
+/** The same on the replication connection, so that a value reads the same from snapshot and stream. */
+const SESSION = `SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET IntervalStyle = 'iso_8601'; SET extra_float_digits = 3;
+  SET bytea_output = 'hex'; SET standard_conforming_strings = on; SET row_security = off`
+
+const SSL_MODES = ['disable', 'allow', 'prefer', 'require', 'verify-ca', 'verify-full']
+const POOL_SIZE = 8
+const never = new AbortController().signal
+
+export const codeOf = (error: unknown): string => String((error as { code?: string }).code)
+
+/** The ways to connect, in the order in which libpq would try them: each host, with and without TLS. */
+function attemptsOf(url = 'postgres://'): ClientConfig[] {
+  const [, start, hosts = '', path = '', query = ''] =
+    /^(postgres(?:ql)?:\/\/(?:[^/?]*@)?)([^/?]*)([^?]*)\??(.*)$/is.exec(url.trim()) ?? []
+  const options = new URLSearchParams(query.replaceAll('+', '%2B'))
+  for (const name of ['sslmode', 'sslrootcert', 'sslcert', 'sslkey']) {
+    const fromEnvironment = process.env[`PG${name.toUpperCase()}`]
+    if (fromEnvironment && !options.has(name)) options.set(name, fromEnvironment)
+  }
+  if (options.get('sslrootcert') === 'system') {
+    options.delete('sslrootcert')
+    options.set('sslmode', 'verify-full')
+  }
+  const mode = options.get('sslmode') ?? 'prefer'
+  if (!start) throw invalid('"url" must look like postgres://user:password@host:5432/database.')
+  if (!SSL_MODES.includes(mode)) throw invalid(`"sslmode" must be one of ${SSL_MODES.join(', ')}.`)
+  const modes = mode === 'prefer' ? ['prefer', 'disable'] : mode === 'allow' ? ['disable', 'prefer'] : [mode]
+  return hosts.split(',').flatMap((host) =>
+    modes.map((sslmode) => {
+      options.set('sslmode', sslmode)
+      try {
+        return { ...parse(`${start}${host}${path || '/'}?${options}`, { useLibpqCompat: true }) } as ClientConfig
+      } catch (error) {
+        // The parser's own errors can quote the URL.
+        const isUrl = error instanceof URIError || codeOf(error) === 'ERR_INVALID_URL'
+        throw invalid(
+          isUrl ? '"url" is not a valid URL. Percent-encode special characters in its password.' : errorMessage(error),
+        )
+      }
+    }),
+  )
+}
+
+/** One connection, to a server that takes writes. */
+export class Session {
+  /** It has failed or been cut, and must not be used again. */
+  broken = false
+
+  private constructor(
+    readonly client: Client,
+    private readonly timeoutMs: number,
+  ) {
+    client.on('error', () => this.destroy())
+  }
+
+  static async open(
+    { url, timeoutMs }: ConnectionSettings,
+    signal: AbortSignal = never,
+    replication = false,
+  ): Promise<Session> {
+    const { Client } = await import('pg')
+    const failures = new Set<string>()
+    for (const attempt of attemptsOf(url)) {
+      const own = {
+        fallback_application_name: 'courier-agent',
+        keepAlive: true,
+        keepAliveInitialDelayMillis: timeoutMs,
+      }
+      const raw = {
+        types: { getTypeParser: () => (text: string) => text },
+        ...(replication && { replication: 'database' }),
+      }
+      const session = new Session(new Client({ ...own, ...attempt, ...raw } as ClientConfig), timeoutMs)
+      try {
+        await session.within(signal, () => session.client.connect())
+        await session.within(signal, () => session.client.query(SESSION))
+        if ((await session.value('SELECT pg_is_in_recovery()')) === 't') throw new Error('The server is a standby.')
+        return session
+      } catch (error) {
+        session.destroy()
+        signal.throwIfAborted()
+        failures.add(errorMessage(error))
+      }
+    }
+    const telling = [...failures].filter((message) => failures.size === 1 || !message.includes('does not support SSL'))
+    throw unavailable(`PostgreSQL can't be reached: ${telling.join('; ')}`)
+  }
+
+  get socket(): Socket {
+    return (this.client as unknown as { connection: { stream: Socket } }).connection.stream
+  }
+
+  /** Cuts the connection when `signal` aborts, or when the server says nothing for too long. */
+  async within<T>(signal: AbortSignal, task: () => Promise<T>, timeoutMs = this.timeoutMs): Promise<T> {
+    signal.throwIfAborted()
+    let late = false
+    const cut = (): void => this.destroy()
+    const timer = setTimeout(() => {
+      late = true
+      cut()
+    }, timeoutMs)
+    signal.addEventListener('abort', cut)
+    try {
+      return await task()
+    } catch (error) {
+      throw late ? unavailable(`No answer within ${timeoutMs} ms ("timeoutMs"). A lock may be in the way.`) : error
+    } finally {
+      clearTimeout(timer)
+      signal.removeEventListener('abort', cut)
+    }
+  }
+
+  async query(
+    text: string,
+    values: readonly unknown[] = [],
+    signal: AbortSignal = never,
+  ): Promise<{ rows: TextRow[]; rowCount: number | null }> {
+    return this.within(signal, () => this.client.query<TextRow>({ text, values: [...values], rowMode: 'array' }))
+  }
+
+  async value(text: string, values: readonly unknown[] = []): Promise<string | null | undefined> {
+    return (await this.query(text, values)).rows[0]?.[0]
+  }
+
+  destroy(): void {
+    this.broken = true
+    this.socket.destroy()
+  }
+
+  async close(): Promise<void> {
+    if (!this.broken) await this.within(never, () => this.client.end(), 1000).catch(() => {})
+    this.destroy()
+  }
+}
+
+/** A few sessions, opened as they are needed. */
+export class Sessions {
+  readonly #idle: Session[] = []
+  readonly #freed = new Wakeup()
+  #busy = 0
+  #closed = false
+
+  constructor(readonly settings: ConnectionSettings) {}
+
+  /** `task` must leave no transaction open, unless it throws. On abort its session is cut. */
+  async use<T>(task: (session: Session) => Promise<T>, signal: AbortSignal = never): Promise<T> {
+    while (this.#busy >= POOL_SIZE && !signal.aborted) await this.#freed.wait(signal)
+    signal.throwIfAborted()
+    this.#busy++
+    let session = this.#idle.pop()
+    const cut = (): void => session?.destroy()
+    signal.addEventListener('abort', cut)
+    try {
+      while (session?.broken) session = this.#idle.pop()
+      session ??= await Session.open(this.settings, signal)
+      return await task(session)
+    } catch (error) {
+      if (session && !session.broken) await session.query('ROLLBACK').catch(cut)
+      throw error
+    } finally {
+      signal.removeEventListener('abort', cut)
+      if (this.#closed) cut()
+      else if (session && !session.broken) this.#idle.push(session)
+      this.#busy--
+      this.#freed.notify()
+    }
+  }
+
+  async rows(text: string, values: readonly unknown[] = [], signal: AbortSignal = never): Promise<TextRow[]> {
+    return this.use(async (session) => (await session.query(text, values)).rows, signal)
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true
+    await Promise.all(this.#idle.splice(0).map((session) => session.close()))
+  }
+}
+
+export async function withSession<T>(settings: ConnectionSettings, task: (session: Session) => Promise<T>): Promise<T> {
+  const session = await Session.open(settings)
+  return task(session).finally(() => session.close())
+}
+
+/** A failed write as the hub understands it. The server's `detail` is left out, since it quotes whole rows. */
+export function classified(error: unknown): unknown {
+  const code = codeOf(error)
+  // Bad data, a broken constraint, a key that is too long, and an exception from a trigger.
+  if (/^(21|22|23|54000|428C9|P0001)/.test(code))
+    return rejected(errorMessage(error), { conflict: /^23(505|503|P01|001)/.test(code) })
+  return /^(42P01|42703|42804|42P10|42883|3F000)$/.test(code) ? invalid(errorMessage(error)) : error
+}

@@ -1,0 +1,54 @@
+import { API_VERSION, definePlugin } from '../../sdk/index.js'
+import { asSource, asTarget, readTables } from './catalog.js'
+import { withSession } from './connection.js'
+import { adviseSource, openSource } from './source.js'
+import { addColumns, openTarget } from './target.js'
+
+const duration = { type: 'integer', minimum: 10, maximum: 3600000 } as const
+
+const connection = {
+  url: {
+    type: 'string',
+    writeOnly: true,
+    description:
+      '`postgres://user:password@host:5432/database`. What it leaves out comes from the `PG*` variables, as in libpq.',
+  },
+  timeoutMs: {
+    ...duration,
+    default: 60000,
+    description: 'How long the server may say nothing before its connection is replaced.',
+  },
+} as const
+
+/** PostgreSQL as a source, through logical replication, and as a target. */
+export default definePlugin({
+  name: 'postgres',
+  apiVersion: API_VERSION,
+  source: {
+    settings: {
+      type: 'object',
+      additionalProperties: false,
+      properties: {
+        ...connection,
+        checkIntervalMs: {
+          ...duration,
+          default: 5000,
+          description: 'How often it checks that its tables are still published.',
+        },
+      },
+    },
+    evolves: true,
+    discover: async (settings) => (await withSession(settings, readTables)).map(asSource),
+    advise: adviseSource,
+    open: async (settings, host) => openSource(settings, host),
+  },
+  target: {
+    settings: { type: 'object', additionalProperties: false, properties: connection },
+    evolves: true,
+    serial: true,
+    versions: true,
+    addColumns,
+    discover: async (settings) => (await withSession(settings, readTables)).map(asTarget),
+    open: async (settings, host) => openTarget(settings, host),
+  },
+})

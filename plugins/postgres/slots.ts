@@ -1,0 +1,172 @@
+import { hash } from 'node:crypto'
+import { type Cursor, tableId } from '../../sdk/index.js'
+import { sleep } from '../../sdk/kit/index.js'
+import { RESYNC } from '../sql/messages.js'
+import { asSource, onlyTable, type PgTable, readTablesById } from './catalog.js'
+import { codeOf, type Session } from './connection.js'
+import { lsnOf, lsnText, oldest, parseLsn } from './lsn.js'
+
+const POLL_MS = 50
+/** Creating a slot waits for the transactions that are open, which may take long. */
+const PATIENCE_MS = 2 ** 31 - 1
+
+/**
+ * What a source installs: for each lane, a slot and a publication of the same name. With one publication for
+ * all, one lane's resync would hide from the others that a table had dropped out of it.
+ */
+export class Slots {
+  readonly prefix: string
+
+  constructor(agentId: string) {
+    this.prefix = `courier_${hash('sha256', agentId).slice(0, 12)}_`
+  }
+
+  nameFor(reader: string): string {
+    return `${this.prefix}${hash('sha256', reader).slice(0, 8)}_${reader
+      .toLowerCase()
+      .replace(/[^a-z0-9]+/g, '_')
+      .slice(0, 30)}`
+  }
+
+  /** Publishes a table for a lane, and answers an LSN before which every commit is visible, and after which every one is streamed. */
+  async anchor(session: Session, reader: string, id: string, signal: AbortSignal): Promise<bigint> {
+    const name = this.nameFor(reader)
+    const table = (await readTablesById(session, [id])).get(id)
+    const refusal = table ? asSource(table).refusal : `${id} doesn't exist.`
+    if (!table || refusal) throw new Error(refusal)
+    if ((await session.value('SHOW wal_level')) !== 'logical') throw new Error(WAL_LEVEL)
+
+    const published = await publishedOids(session, name)
+    // A slot that is older than its publication can't be read, and one that is lost can't either.
+    if (!published || (await this.#state(session, name))?.lost) await dropSlot(session, name)
+    if (!published) await session.query(`CREATE PUBLICATION ${name} WITH (publish_via_partition_root = true)`)
+    if (!published?.includes(table.oid)) await session.query(`ALTER PUBLICATION ${name} ADD TABLE ${onlyTable(table)}`)
+    if (!(await this.#state(session, name))) {
+      await session.within(
+        signal,
+        () => session.client.query(`SELECT pg_create_logical_replication_slot('${name}', 'pgoutput')`),
+        PATIENCE_MS,
+      )
+    }
+    const anchor = parseLsn(await session.value('SELECT pg_current_wal_lsn()'))
+    // A transaction that wrote the table before it was published would be in neither snapshot nor stream.
+    const older = (await session.query(OPEN_TRANSACTIONS)).rows.flat()
+    await untilEnded(session, older, signal)
+    return anchor
+  }
+
+  /** The lane's tables as they are now. Throws unless the slot and the publication still hold all that the cursors need. */
+  async verify(session: Session, cursors: readonly Cursor[], starting: boolean): Promise<PgTable[]> {
+    const name = this.nameFor(cursors[0]?.reader ?? '')
+    const tables = await readTablesById(
+      session,
+      cursors.map(({ table }) => table),
+    )
+    const published = await publishedOids(session, name)
+    for (const { table } of cursors) {
+      if (published?.includes(tables.get(table)?.oid ?? 0)) continue
+      throw new Error(
+        `Changes to ${table} went unseen: it was dropped, renamed or made again, or has left the publication ${name}. ${RESYNC}`,
+      )
+    }
+    if (!starting) return [...tables.values()]
+
+    const from = lsnOf(oldest(cursors))
+    const state = await this.#state(session, name)
+    if (!state || state.lost)
+      throw new Error(
+        `The replication slot ${name} is ${state ? 'invalidated' : 'gone'}, and with it the changes. ${RESYNC}`,
+      )
+    // The server would skip ahead without a word.
+    if (state.confirmed > from || from > parseLsn(await session.value('SELECT pg_current_wal_insert_lsn()'))) {
+      throw new Error(
+        `The slot ${name} is at ${lsnText(state.confirmed)} and the lane at ${lsnText(from)}, as after a restored backup. ${RESYNC}`,
+      )
+    }
+    await evict(session, name)
+    return [...tables.values()]
+  }
+
+  /** Removes the slots, publications and published tables that no cursor needs. */
+  async prune(session: Session, cursors: readonly Cursor[]): Promise<void> {
+    const sql = `SELECT slot_name::text FROM pg_replication_slots WHERE starts_with(slot_name, $1) AND database = current_database()
+      UNION SELECT pubname FROM pg_publication WHERE starts_with(pubname, $1)`
+    for (const name of (await session.query(sql, [this.prefix])).rows.map(String)) {
+      const needed = cursors.filter(({ reader }) => this.nameFor(reader) === name).map(({ table }) => table)
+      if (needed.length === 0) {
+        await dropSlot(session, name)
+        await session.query(`DROP PUBLICATION IF EXISTS ${name}`)
+        continue
+      }
+      const members = `SELECT nspname, relname, prrelid::regclass FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
+        JOIN pg_class c ON c.oid = prrelid JOIN pg_namespace n ON n.oid = relnamespace WHERE pubname = $1`
+      for (const [schema, table, quoted] of (await session.query(members, [name])).rows) {
+        if (needed.includes(tableId({ schema: String(schema), name: String(table) }))) continue
+        await session.query(`ALTER PUBLICATION ${name} DROP TABLE ONLY ${quoted}`)
+      }
+    }
+  }
+
+  /** Counts the changes after a cursor by decoding them from a passing copy of the slot. */
+  async count(session: Session, { reader, table: id, position }: Cursor): Promise<number> {
+    const name = this.nameFor(reader)
+    const table = (await readTablesById(session, [id])).get(id)
+    const state = await this.#state(session, name)
+    if (!table || !state) return 0
+    const copy = `${this.prefix}count`
+    await session.query('SELECT pg_copy_logical_replication_slot($1, $2, true)', [name, copy])
+    try {
+      if (lsnOf(position) > state.confirmed)
+        await session.query('SELECT pg_replication_slot_advance($1, $2)', [copy, lsnText(lsnOf(position))])
+      const sql = `SELECT count(*) FROM pg_logical_slot_peek_binary_changes($1, NULL, NULL, 'proto_version', '1', 'publication_names', $2)
+        WHERE chr(get_byte(data, 0)) IN ('I', 'U', 'D') AND substr(data, 2, 4) = oidsend($3)`
+      return Number(await session.value(sql, [copy, name, table.oid]))
+    } finally {
+      if (!session.broken) await dropSlot(session, copy)
+    }
+  }
+
+  async #state(session: Session, name: string): Promise<{ confirmed: bigint; lost: boolean } | undefined> {
+    const sql = 'SELECT confirmed_flush_lsn, wal_status FROM pg_replication_slots WHERE slot_name = $1'
+    const [found] = (await session.query(sql, [name])).rows
+    // One with no position yet is still being created, by a call that was cut off.
+    return found && { confirmed: parseLsn(found[0]), lost: found[1] === 'lost' || found[0] === null }
+  }
+}
+
+export const WAL_LEVEL =
+  "The server's wal_level is not logical. Run ALTER SYSTEM SET wal_level = logical; and restart it."
+
+const OPEN_TRANSACTIONS = `SELECT backend_xid::text FROM pg_stat_activity WHERE datname = current_database() AND backend_xid IS NOT NULL
+  UNION SELECT transaction::text FROM pg_prepared_xacts WHERE database = current_database()`
+
+/** Waits until these transactions have ended, and so are visible. */
+export async function untilEnded(session: Session, xids: readonly unknown[], signal: AbortSignal): Promise<void> {
+  const sql = `SELECT 1 FROM (${OPEN_TRANSACTIONS}) open (xid) WHERE xid = ANY ($1) LIMIT 1`
+  for (let waitMs = 1; await session.value(sql, [xids]); waitMs = Math.min(2 * waitMs, POLL_MS)) {
+    await sleep(waitMs, signal)
+    signal.throwIfAborted()
+  }
+}
+
+async function publishedOids(session: Session, name: string): Promise<number[] | undefined> {
+  const sql = 'SELECT prrelid FROM pg_publication p LEFT JOIN pg_publication_rel ON prpubid = p.oid WHERE pubname = $1'
+  const { rows } = await session.query(sql, [name])
+  return rows.length > 0 ? rows.map(Number) : undefined
+}
+
+/** Ends the connection that holds one of this source's slots: an earlier one of its own, which the server hasn't missed yet. */
+async function evict(session: Session, name: string): Promise<void> {
+  const sql =
+    'SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = $1 AND active_pid <> pg_backend_pid()'
+  for (let tries = 0; tries < 100 && (await session.query(sql, [name])).rows.length > 0; tries++) {
+    await sleep(POLL_MS, new AbortController().signal)
+  }
+}
+
+async function dropSlot(session: Session, name: string): Promise<void> {
+  await evict(session, name)
+  await session
+    .query('SELECT pg_drop_replication_slot($1)', [name])
+    .catch((error) => codeOf(error) === '42704' || Promise.reject(error))
+}

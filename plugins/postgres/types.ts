@@ -1,0 +1,70 @@
+import type { Column, ColumnType } from '../../sdk/index.js'
+import type { Session } from './connection.js'
+
+/** A column's type with its domains taken off. */
+export interface PgType extends Pick<Column, 'type' | 'array' | 'maxLength' | 'precision' | 'scale'> {
+  /** What to cast text to. It has no length, since a cast would cut a value where an assignment refuses it. */
+  readonly cast: string
+  /** The most digits of a second that it keeps. */
+  readonly fractionDigits?: number
+}
+
+interface Entry {
+  readonly name: string
+  readonly base: number
+  readonly typmod: number
+  readonly element: number
+}
+
+const [BPCHAR, VARCHAR, NUMERIC, MONEY, TIMESTAMP] = [1042, 1043, 1700, 790, 1114]
+const TIMES = [1083, 1266, TIMESTAMP, 1184]
+
+/** By their OIDs, which are fixed. Any other type is text. */
+const KINDS: Readonly<Record<number, ColumnType>> = {
+  16: 'boolean',
+  17: 'binary',
+  20: 'integer',
+  21: 'integer',
+  23: 'integer',
+  114: 'json',
+  700: 'float',
+  701: 'float',
+  1082: 'date',
+  [TIMESTAMP]: 'timestamp',
+  1184: 'timestamptz',
+  [NUMERIC]: 'decimal',
+  3802: 'json',
+}
+
+export class Types {
+  private constructor(private readonly entries: ReadonlyMap<number, Entry>) {}
+
+  static async read(session: Session): Promise<Types> {
+    const { rows } = await session.query(`
+      SELECT t.oid, format_type(t.oid, -1), t.typbasetype, t.typtypmod, CASE WHEN e.typarray = t.oid AND e.typdelim = ',' THEN e.oid END
+      FROM pg_type t LEFT JOIN pg_type e ON e.oid = t.typelem`)
+    const entries = rows.map(([oid, name, base, typmod, element]): [number, Entry] => [
+      Number(oid),
+      { name: String(name), base: Number(base), typmod: Number(typmod), element: Number(element) },
+    ])
+    return new Types(new Map(entries))
+  }
+
+  of(oid: number, typmod: number): PgType {
+    const { name = 'text', base, typmod: own = -1, element } = this.entries.get(oid) ?? {}
+    if (base) return this.of(base, own < 0 ? typmod : own)
+    if (element) {
+      const inner = this.of(element, typmod)
+      return { ...inner, array: true, cast: inner.array ? name : `${inner.cast}[]` }
+    }
+    // A cast to a plain timestamp would drop an offset. This way it is applied, and the column gets UTC.
+    const type = { type: KINDS[oid] ?? 'text', cast: oid === TIMESTAMP ? 'timestamptz' : name }
+    if (TIMES.includes(oid)) return { ...type, fractionDigits: typmod < 0 ? 6 : typmod }
+    if (oid === MONEY) return { ...type, scale: 2 }
+    if (typmod < 0) return type
+    if (oid === VARCHAR || oid === BPCHAR) return { ...type, maxLength: typmod - 4 }
+    return oid === NUMERIC
+      ? { ...type, precision: (typmod - 4) >> 16, scale: (((typmod - 4) & 0x7ff) ^ 1024) - 1024 }
+      : type
+  }
+}

@@ -1,0 +1,88 @@
+import { parse as parseJson } from 'lossless-json'
+import { parse as parseArray } from 'postgres-array'
+import { type Column, rejected, type Value } from '../../sdk/index.js'
+import { decimalDigits, plainDecimal, valueText } from '../../sdk/kit/index.js'
+import type { PgType } from './types.js'
+
+export type Decode = (text: string) => Value
+
+/** The server's text as a value. Snapshot and stream both come through here. */
+export function decoderOf({ type, array }: Pick<PgType, 'type' | 'array'>): Decode {
+  if (array) {
+    const element = decoderOf({ type })
+    return (text) => parseArray(text, element) as Value
+  }
+  switch (type) {
+    case 'boolean':
+      return (text) => text === 't'
+    case 'float':
+      return Number
+    case 'binary':
+      return (text) => Buffer.from(text.slice(2), 'hex')
+    case 'timestamp':
+    case 'timestamptz':
+      // Infinities and years before Christ have no ISO-8601 form, and stay as the server writes them.
+      return (text) => (/\d$/.test(text) ? text.replace(' ', 'T').replace(/\+00$/, 'Z') : text)
+    default:
+      return (text) => text
+  }
+}
+
+/** A value as the server's text, or a rejection where the column would round or cut it. */
+export function encoderOf(column: Pick<Column, 'name'> & PgType): (value: Value) => string | null {
+  const { name, type, array, scale, maxLength, fractionDigits } = column
+  const refuse = (why: string): never => {
+    throw rejected(`The column "${name}" ${why}.`)
+  }
+
+  function scalar(value: Exclude<Value, null>): string {
+    if (type === 'binary')
+      return `\\x${Buffer.from(value instanceof Uint8Array ? value : valueText(value)).toString('hex')}`
+    if (type === 'float' && typeof value === 'number') return Object.is(value, -0) ? '-0' : String(value)
+    const text = typeof value === 'boolean' && type === 'integer' ? String(Number(value)) : valueText(value)
+    if (!text.isWellFormed()) refuse("can't hold half of a surrogate pair")
+    if (type === 'integer') return plainDecimal(text) ?? text
+    const plain = scale === undefined ? undefined : plainDecimal(text.trim())
+    if (plain !== undefined && scale !== undefined) {
+      const rounds =
+        scale >= 0
+          ? decimalDigits(plain).fraction > scale
+          : plain !== '0' && !new RegExp(`^-?\\d*0{${-scale}}$`).test(plain)
+      if (rounds) refuse(`keeps ${scale} decimal places, and would round this value`)
+    }
+    if (maxLength !== undefined && text.length > maxLength && [...text].length > maxLength)
+      refuse(`holds ${maxLength} characters, and this value has more`)
+    if (fractionDigits !== undefined && /[1-9]/.test(/:\d\d\.(\d+)/.exec(text)?.[1]?.slice(fractionDigits) ?? '')) {
+      refuse(`keeps ${fractionDigits} digits of a second, and would round this value`)
+    }
+    if (type === 'date' && /[T ][0:.]*[1-9][\d:.]*(Z|[+-]|$)/.test(text))
+      refuse('holds a date, and would drop the time of this value')
+    return text
+  }
+
+  const literal = (value: Value): string =>
+    value === null
+      ? 'NULL'
+      : Array.isArray(value)
+        ? `{${value.map(literal)}}`
+        : `"${scalar(value).replace(/["\\]/g, '\\$&')}"`
+
+  return (value) => {
+    if (value === null) return null
+    if (!array) return scalar(value)
+    // Sources that have no arrays give JSON text.
+    const items = typeof value === 'string' && value.trimStart().startsWith('[') ? jsonItems(value) : value
+    return Array.isArray(items) ? literal(items) : refuse('takes an array')
+  }
+}
+
+function jsonItems(text: string): Value {
+  const isFlat = (item: unknown): boolean =>
+    Array.isArray(item) ? item.every(isFlat) : item === null || typeof item !== 'object'
+  try {
+    const items = parseJson(text, null, (digits) => digits)
+    return isFlat(items) ? (items as Value) : null
+  } catch {
+    return null
+  }
+}

@@ -1,0 +1,111 @@
+import { execFileSync } from 'node:child_process'
+import { chmodSync, existsSync, mkdtempSync, readdirSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { delimiter, join } from 'node:path'
+import pg from 'pg'
+import { afterAll, beforeAll, onTestFinished } from 'vitest'
+import { freePort, skips, until } from './basics.js'
+
+const DEBIAN = '/usr/lib/postgresql'
+const folders = [
+  ...(existsSync(DEBIAN)
+    ? readdirSync(DEBIAN)
+        .map((version) => join(DEBIAN, version, 'bin'))
+        .reverse()
+    : []),
+  ...process.env.PATH.split(delimiter),
+]
+export const BIN = folders.find((folder) =>
+  ['initdb', 'pg_ctl', 'pgbench'].every((program) => existsSync(join(folder, program))),
+)
+
+export const lacksPostgres = (suite) => skips(suite, !BIN && 'PostgreSQL (initdb, pg_ctl and pgbench) is not installed')
+
+/** The server refuses to run as root. */
+function asOwner(dir, program, ...args) {
+  const id = (flag) => Number(execFileSync('id', [flag, 'postgres']))
+  const user = process.getuid() === 0 ? { uid: id('-u'), gid: id('-g') } : {}
+  execFileSync(join(BIN, program), args, { cwd: dir, stdio: 'ignore', ...user })
+}
+
+/** Runs SQL on a connection of its own, and answers the last statement's rows with every value as text. */
+export async function query(url, text, values = undefined) {
+  const client = new pg.Client({
+    connectionString: url,
+    options: '-c TimeZone=UTC',
+    types: { getTypeParser: () => String },
+  })
+  await client.on('error', () => {}).connect()
+  const result = await client.query(text, values).finally(() => client.end())
+  return [result].flat().at(-1).rows
+}
+
+/** A cluster of its own on a spare loopback port. With `primary`, a standby of that one. */
+export async function startCluster(settings = {}, primary = undefined) {
+  const dir = mkdtempSync(join(tmpdir(), 'courier-pg-'))
+  chmodSync(dir, 0o777)
+  const port = await freePort()
+  const all = {
+    port,
+    listen_addresses: '127.0.0.1',
+    unix_socket_directories: "''",
+    wal_level: 'logical',
+    max_replication_slots: 30,
+    max_wal_senders: 30,
+    fsync: 'off',
+    ...settings,
+  }
+  const options = Object.entries(all)
+    .map(([name, value]) => `-c ${name}=${value}`)
+    .join(' ')
+  const control = (...args) => asOwner(dir, 'pg_ctl', '-D', 'data', '-l', 'log', '-w', '-o', options, ...args)
+  if (primary) asOwner(dir, 'pg_basebackup', '-D', 'data', '-R', '-c', 'fast', '-d', primary.url('postgres'))
+  else asOwner(dir, 'initdb', '-D', 'data', '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--locale=C', '--no-sync')
+  control('start')
+  const url = (database, user = 'postgres') => `postgres://${user}@127.0.0.1:${port}/${database}`
+  let count = 0
+  return {
+    dir,
+    port,
+    url,
+    control,
+    /** A new database, with `schema` run in it. Its slots go when the test ends. */
+    async database(schema = '') {
+      const name = `test${++count}`
+      await query(url('postgres'), `CREATE DATABASE ${name}`)
+      if (schema) await query(url(name), schema)
+      const dropSlots = `SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE database = '${name}'`
+      onTestFinished(async () => void (await until(() => query(url('postgres'), dropSlots), 2000).catch(() => {})))
+      return { name, url: url(name), query: (text, values = undefined) => query(url(name), text, values) }
+    },
+    remove() {
+      if (existsSync(join(dir, 'data/postmaster.pid'))) control('stop', '-m', 'immediate')
+      rmSync(dir, { recursive: true, force: true })
+    },
+  }
+}
+
+/** One cluster for a suite. */
+export function useCluster(settings = {}) {
+  const cluster = {}
+  beforeAll(async () => void Object.assign(cluster, await startCluster(settings)))
+  afterAll(() => cluster.remove?.())
+  return cluster
+}
+
+export const postgresSource = ({ url }, more = {}) => ({
+  plugin: 'postgres',
+  config: { url, checkIntervalMs: 200, ...more },
+})
+
+export function postgresTarget({ url }, entities, { name = 'db', delivery = {} } = {}) {
+  return {
+    name,
+    plugin: 'postgres',
+    config: { url },
+    delivery: { retry: { minMs: 5, maxMs: 200 }, ...delivery },
+    entities,
+  }
+}
+
+export const sameTables = (...names) => names.map((name) => ({ source: `public.${name}`, target: `public.${name}` }))
