@@ -2,6 +2,7 @@ import { defineConfig } from 'tsup'
 
 const libraries = {
   courier: 'plugins/courier/index.ts',
+  writer: 'plugins/courier/writer/index.ts',
   sqlite: 'plugins/sqlite/index.ts',
   postgres: 'plugins/postgres/index.ts',
   hub: 'src/index.ts',
@@ -16,6 +17,7 @@ export default defineConfig({
   format: 'esm',
   target: 'node20',
   clean: true,
+
   removeNodeProtocol: false,
   onSuccess: 'node scripts/write-schema.js',
 })

@@ -2,7 +2,7 @@ import type { Socket } from 'node:net'
 import type { Client, ClientConfig } from 'pg'
 import { parse } from 'pg-connection-string'
 import { invalid, rejected, unavailable } from '../../sdk/index.js'
-import { errorMessage, Wakeup } from '../../sdk/kit/index.js'
+import { errorMessage, NEVER, Wakeup } from '../../sdk/kit/index.js'
 
 export interface ConnectionSettings {
   readonly url?: string | undefined
@@ -18,7 +18,6 @@ const SESSION = `SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET IntervalS
 
 const SSL_MODES = ['disable', 'allow', 'prefer', 'require', 'verify-ca', 'verify-full']
 const POOL_SIZE = 8
-const never = new AbortController().signal
 
 export const codeOf = (error: unknown): string => String((error as { code?: string }).code)
 
@@ -69,7 +68,7 @@ export class Session {
 
   static async open(
     { url, timeoutMs }: ConnectionSettings,
-    signal: AbortSignal = never,
+    signal: AbortSignal = NEVER,
     replication = false,
   ): Promise<Session> {
     const { Client } = await import('pg')
@@ -127,7 +126,7 @@ export class Session {
   async query(
     text: string,
     values: readonly unknown[] = [],
-    signal: AbortSignal = never,
+    signal: AbortSignal = NEVER,
   ): Promise<{ rows: TextRow[]; rowCount: number | null }> {
     return this.within(signal, () => this.client.query<TextRow>({ text, values: [...values], rowMode: 'array' }))
   }
@@ -142,7 +141,7 @@ export class Session {
   }
 
   async close(): Promise<void> {
-    if (!this.broken) await this.within(never, () => this.client.end(), 1000).catch(() => {})
+    if (!this.broken) await this.within(NEVER, () => this.client.end(), 1000).catch(() => {})
     this.destroy()
   }
 }
@@ -157,7 +156,7 @@ export class Sessions {
   constructor(readonly settings: ConnectionSettings) {}
 
   /** `task` must leave no transaction open, unless it throws. On abort its session is cut. */
-  async use<T>(task: (session: Session) => Promise<T>, signal: AbortSignal = never): Promise<T> {
+  async use<T>(task: (session: Session) => Promise<T>, signal: AbortSignal = NEVER): Promise<T> {
     while (this.#busy >= POOL_SIZE && !signal.aborted) await this.#freed.wait(signal)
     signal.throwIfAborted()
     this.#busy++
@@ -180,7 +179,7 @@ export class Sessions {
     }
   }
 
-  async rows(text: string, values: readonly unknown[] = [], signal: AbortSignal = never): Promise<TextRow[]> {
+  async rows(text: string, values: readonly unknown[] = [], signal: AbortSignal = NEVER): Promise<TextRow[]> {
     return this.use(async (session) => (await session.query(text, values)).rows, signal)
   }
 

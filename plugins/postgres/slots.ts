@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto'
 import { type Cursor, tableId } from '../../sdk/index.js'
-import { sleep } from '../../sdk/kit/index.js'
+import { NEVER, sleep } from '../../sdk/kit/index.js'
 import { RESYNC } from '../sql/messages.js'
 import { asSource, onlyTable, type PgTable, readTablesById } from './catalog.js'
 import { codeOf, type Session } from './connection.js'
@@ -160,7 +160,7 @@ async function evict(session: Session, name: string): Promise<void> {
   const sql =
     'SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = $1 AND active_pid <> pg_backend_pid()'
   for (let tries = 0; tries < 100 && (await session.query(sql, [name])).rows.length > 0; tries++) {
-    await sleep(POLL_MS, new AbortController().signal)
+    await sleep(POLL_MS, NEVER)
   }
 }
 

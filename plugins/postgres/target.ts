@@ -1,4 +1,5 @@
 import { type Column, type Host, invalid, type Table, type TableId, type Target, tableId } from '../../sdk/index.js'
+import { NEVER } from '../../sdk/kit/index.js'
 import { unappliedCounter } from '../sql/messages.js'
 import { POSITIONS_COLUMNS, POSITIONS_TABLE } from '../sql/positions.js'
 import { quoteName, quoteNames } from '../sql/quote.js'
@@ -69,7 +70,7 @@ export function openTarget(settings: ConnectionSettings, host: Host): Target {
   return {
     prepare: (table) =>
       sessions.use(async (session) => {
-        await session.within(new AbortController().signal, () => create(session, table))
+        await session.within(NEVER, () => create(session, table))
         await refresh(session, [tableId(table)])
         destinationFor(tableId(table))
         return PLAN

@@ -2,14 +2,13 @@ import { existsSync, mkdirSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
 import Sqlite from 'better-sqlite3'
 import { invalid, rejected, unavailable } from '../../sdk/index.js'
-import { errorMessage, sleep } from '../../sdk/kit/index.js'
+import { errorMessage, NEVER, sleep } from '../../sdk/kit/index.js'
 
 export type Db = Sqlite.Database
 export type Statement = Sqlite.Statement<unknown[]>
 
 const LOCK_WAIT_MS = 5000
 const MAX_STATEMENTS = 500
-const never = new AbortController().signal
 
 export const codeOf = (error: unknown): string => String((error as { code?: string }).code)
 
@@ -65,7 +64,7 @@ export class Connection {
     return `${this.#open?.inode}/${this.statement('PRAGMA schema_version').pluck().get()}`
   }
 
-  async #whenFree<T>(task: (db: Db) => T, signal = never): Promise<T> {
+  async #whenFree<T>(task: (db: Db) => T, signal = NEVER): Promise<T> {
     const deadline = performance.now() + LOCK_WAIT_MS
     for (let waitMs = 1; ; waitMs = Math.min(2 * waitMs, 50)) {
       signal.throwIfAborted()

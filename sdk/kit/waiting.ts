@@ -1,4 +1,9 @@
+import { setMaxListeners } from 'node:events'
 import { setTimeout } from 'node:timers/promises'
+
+/** For a wait that nothing ends early. */
+export const NEVER: AbortSignal = new AbortController().signal
+setMaxListeners(0, NEVER)
 
 export interface Backoff {
   readonly minMs: number

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander'
 import manifest from '../../package.json' with { type: 'json' }
+import { errorKind } from '../../sdk/index.js'
 import { errorMessage } from '../../sdk/kit/index.js'
 import { addAccessCommands } from './access.js'
 import { addDeliveryCommands } from './delivery.js'
@@ -9,6 +10,7 @@ import { addInspectCommands } from './inspect.js'
 import { addRun } from './run.js'
 import { addStatus } from './status.js'
 import { addTransferCommands } from './transfer.js'
+import { addWrite } from './write.js'
 
 /** What the user got wrong, as opposed to what went wrong. */
 const USAGE_CODES = ['CONFIG_INVALID', 'BAD_REQUEST']
@@ -28,6 +30,7 @@ for (const add of [
   addDeliveryCommands,
   addAccessCommands,
   addTransferCommands,
+  addWrite,
 ])
   add(program)
 
@@ -41,6 +44,6 @@ try {
   else {
     const code = String((error as { code?: string }).code)
     console.error(`${errorMessage(error)}${code.startsWith('WOULD_') ? ' That takes --force.' : ''}`)
-    process.exitCode = USAGE_CODES.includes(code) ? 2 : 1
+    process.exitCode = USAGE_CODES.includes(code) || errorKind(error) === 'invalid' ? 2 : 1
   }
 }

@@ -1,8 +1,7 @@
-import { readFileSync } from 'node:fs'
 import { dirname, relative, resolve } from 'node:path'
 import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from 'yaml'
 import type { Fault, Path } from '../../sdk/index.js'
-import { errorMessage, isRecord } from '../../sdk/kit/index.js'
+import { errorMessage, fillReferences, isRecord, readText } from '../../sdk/kit/index.js'
 
 export type Environment = Readonly<Record<string, string | undefined>>
 
@@ -27,10 +26,6 @@ export class ConfigError extends Error {
     super(faults.join('\n'))
   }
 }
-
-/** A doubled `$` makes it plain text. */
-export const REFERENCE = /\$?\$\{(env|file):([^}]+)\}/g
-const MAX_BYTES = 16 << 20
 
 export function objectDocument(value: unknown, baseDir: string): ConfigDocument {
   const step = (key: string | number): string => (typeof key === 'number' ? `[${key}]` : `.${key}`)
@@ -77,16 +72,6 @@ export function fileDocument(file: string, env: Environment): ConfigDocument {
   }
 }
 
-function readText(file: string): string {
-  const bytes = readFileSync(file)
-  if (bytes.length > MAX_BYTES) throw new Error('It is larger than 16 MiB.')
-  try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(bytes)
-  } catch {
-    throw new Error('It is not UTF-8 text. Save it as UTF-8.')
-  }
-}
-
 /** The parser's messages, without the parts in which it quotes the document. */
 function syntaxFault(code: string, message: string, text: string, offset: number): string {
   const line = text.slice(text.lastIndexOf('\n', offset - 1) + 1).split('\n', 1)[0] ?? ''
@@ -102,18 +87,12 @@ function fillIn(value: unknown, path: Path, context: { env: Environment; baseDir
     return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, fillIn(item, [...path, key], context)]))
   }
   if (typeof value !== 'string') return value
-  return value.replace(REFERENCE, (reference, kind: string, name: string) => {
-    if (reference.startsWith('$$')) return reference.slice(1)
-    try {
-      if (kind === 'file') return readText(resolve(context.baseDir, name)).replace(/[\r\n]+$/, '')
-      const found = context.env[name]
-      if (found === undefined) throw new Error(`The environment variable ${name} is not set.`)
-      return found
-    } catch (error) {
-      context.faults.push({ path, message: `${kind === 'file' ? `${name}: ` : ''}${errorMessage(error)}` })
-      return reference
-    }
-  })
+  try {
+    return fillReferences(value, context.env, context.baseDir)
+  } catch (error) {
+    context.faults.push({ path, message: errorMessage(error) })
+    return value
+  }
 }
 
 /** The offset of the path's last key, or of the nearest thing above it that the document has. */

@@ -9,6 +9,7 @@ export const BUILT_IN: ReadonlyMap<string, string> = new Map([
   ['courier', 'courier-agent'],
   ['sqlite', 'courier-agent/sqlite'],
   ['postgres', 'courier-agent/postgres'],
+  ['http-writer', 'courier-agent/writer'],
 ])
 
 /** The plugin that `name` stands for: one of `given`, a built-in one, an npm package or a relative path. */

@@ -1,8 +1,9 @@
 import { type AgentError, errorKind, type Write } from '../../sdk/index.js'
+import type { Pace } from '../../sdk/kit/index.js'
 import { backoffMs, errorMessage, oneAtATime, sleep, Wakeup } from '../../sdk/kit/index.js'
 import type { Delivery } from '../config/schema.js'
+import { AdaptiveLimit } from './adaptive-limit.js'
 import type { Job } from './job.js'
-import { AdaptiveLimit, type Pace } from './pace.js'
 import type { Parking } from './parking.js'
 import { type Slot, Window } from './window.js'
 

@@ -1,8 +1,8 @@
 import { setMaxListeners } from 'node:events'
 import type { Position, Source, TableId, Target } from '../../sdk/index.js'
+import type { Pace } from '../../sdk/kit/index.js'
 import type { Delivery } from '../config/schema.js'
 import { createJob, type Job, type Route } from '../delivery/job.js'
-import type { Pace } from '../delivery/pace.js'
 import type { Parking } from '../delivery/parking.js'
 import { appliedPositions, type Send, sendWithReceipts } from '../delivery/receipts.js'
 import { replayJobs } from '../delivery/replay.js'
@@ -31,6 +31,8 @@ export interface SessionOptions {
   readonly abort: AbortSignal
   /** The checkpoint as it is on disk. */
   saved(): Readonly<LaneCheckpoint> | undefined
+  /** Whether the source's tables are still those that the routes were made from. */
+  stillMapped(): Promise<boolean>
   progressed(): void
   tried(jobs: readonly Job[], ms: number, error?: unknown): void
   counted(entity: string, outcome: 'filtered' | 'parked'): void
@@ -185,13 +187,16 @@ export class LaneSession {
 
     const readers = new Map<TableId, { route: Route; from: Position }[]>()
     let overlapEnd: Position | undefined
+    let first = true
     for (const [id, { table, position, overlapUntil }] of this.#entities) {
       readers.set(table, [...(readers.get(table) ?? []), { route: routes.get(id) as Route, from: position }])
       if (overlapUntil && overlapUntil > position && overlapUntil > (overlapEnd ?? '')) overlapEnd = overlapUntil
     }
 
     for await (const { changes, upTo } of source.changes(laneCursors(reader, checkpoint), this.#ended.signal)) {
-      if (this.#stopped) return
+      // The source watches its tables from the start of its stream, and they may have changed just before.
+      if (this.#stopped || (first && !(await this.options.stillMapped()))) return
+      first = false
       for (const change of changes) {
         const { position } = change
         for (const { route, from } of readers.get(change.table) ?? []) {

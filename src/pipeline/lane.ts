@@ -1,10 +1,11 @@
 import { randomBytes } from 'node:crypto'
 import { setMaxListeners } from 'node:events'
+import { isDeepStrictEqual } from 'node:util'
 import { type Logger, type Metrics, type Source, type Table, type Target, tableId } from '../../sdk/index.js'
+import type { Pace } from '../../sdk/kit/index.js'
 import { backoffMs, errorMessage, oneAtATime, type Redact, sleep } from '../../sdk/kit/index.js'
 import type { EntitySpec, SourceSpec, TargetSpec } from '../config/setup.js'
 import type { Job } from '../delivery/job.js'
-import type { Pace } from '../delivery/pace.js'
 import type { Parking } from '../delivery/parking.js'
 import type { Blockage } from '../delivery/scheduler.js'
 import type { AgentSlot } from './agent-slot.js'
@@ -164,6 +165,9 @@ export class Lane {
     const { spec, slot, pace } = this.options.target
     const target = await slot.get()
     const routes = await prepareRoutes(this.options, tables, target, this.checkpoint)
+    const { role, settings, resources } = this.options.source.spec
+    const own = (all: Table[]): Table[] =>
+      all.filter((table) => this.options.entities.some((entity) => entity.source === tableId(table)))
     this.#progressed()
     return new LaneSession({
       ...this.options,
@@ -178,6 +182,8 @@ export class Lane {
       stop,
       abort,
       saved: () => this.options.checkpoints.saved.get(this.options.reader),
+      stillMapped: async () =>
+        !role.evolves || isDeepStrictEqual(own(await role.discover(settings, resources)), own(tables)),
       progressed: () => this.#progressed(),
       tried: (jobs, ms, error) => this.#tried(jobs, ms, error),
       counted: (entity, outcome) => this.logs.get(entity)?.count(outcome, 1),

@@ -1,7 +1,6 @@
 import type { Target } from '../../sdk/index.js'
-import { errorMessage } from '../../sdk/kit/index.js'
+import { errorMessage, Pace } from '../../sdk/kit/index.js'
 import type { TargetSpec } from '../config/setup.js'
-import { Pace } from '../delivery/pace.js'
 import { type ParkedEntry, Parking } from '../delivery/parking.js'
 import type { Services } from '../host.js'
 import { Refusal } from '../refusal.js'

@@ -91,3 +91,14 @@ test("Stripe's events leave each payment's newest state, whatever their order", 
     { type: 'charge.refunded' },
   ])
 })
+
+test("a user's own builder, client and handler plug into the writer", async () => {
+  expect((await launch(process.execPath, ['examples/custom-writer/main.js']).exited).stdout.trim().split('\n')).toEqual(
+    [
+      'The API got "s0,20.5" from Station 7',
+      'The API got "s1,21\\ns2,19.5\\ns3,18" from Station 7',
+      'The API got "s4,22" from Station 7',
+      '{"written":5,"passedOver":0,"failed":0}',
+    ],
+  )
+})

@@ -1,9 +1,9 @@
 import { setImmediate } from 'node:timers/promises'
 import { expect, test } from 'vitest'
 import { rejected, unavailable } from '../../sdk/index.js'
-import { Wakeup } from '../../sdk/kit/index.js'
+import { Pace, Wakeup } from '../../sdk/kit/index.js'
 import { memoryDatabase } from '../../sdk/testing/memory-database.js'
-import { AdaptiveLimit, Pace } from '../../src/delivery/pace.js'
+import { AdaptiveLimit } from '../../src/delivery/adaptive-limit.js'
 import { Parking } from '../../src/delivery/parking.js'
 import { WINDOW_ROWS } from '../../src/delivery/window.js'
 import { compileMapper } from '../../src/mapping/mapper.js'
@@ -55,6 +55,7 @@ function sessionOf({ changes, write, parking, checkpoint, stop, plan, delivery, 
     routes: new Map([['e', { entity: 'e', mapper, plan }]]),
     delivery: { retry: { minMs: 1, maxMs: 1 }, ...delivery },
     pace: new Pace(undefined),
+    stillMapped: () => true,
     tried() {},
     counted() {},
   })

@@ -9,7 +9,7 @@ import {
   inboundEndpointSchema,
 } from '../definitions/inbound.js'
 import { checkInboundEndpoint } from '../definitions/inbound-check.js'
-import { isJsonObject, type Json, JsonNumber, parseJson } from '../inbound/json.js'
+import { isJsonObject, type Json, JsonNumber, parseJson } from '../http/json.js'
 import { Problem } from '../inbound/problem.js'
 import { InboundRequest } from '../inbound/request.js'
 import { Routes } from '../inbound/routes.js'

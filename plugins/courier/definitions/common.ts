@@ -6,8 +6,6 @@ export type BindingType = (typeof BINDING_TYPES)[number]
 /** A `field` that stands for the whole body. */
 export const WHOLE_BODY = '$'
 
-export const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/
-
 export const described = {
   id: { type: 'string', minLength: 1, description: 'Its id in the admin API. Default: made from its name.' },
   name: { type: 'string', minLength: 1, maxLength: 200, description: 'Its name, which discovery shows.' },

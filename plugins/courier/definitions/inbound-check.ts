@@ -1,18 +1,10 @@
 import type { CheckContext, Fault, Resource } from '../../../sdk/index.js'
 import { MASK, suggest } from '../../../sdk/kit/index.js'
+import { HEADER_NAME } from '../http/headers.js'
 import { signingKey } from '../http/standard-webhooks.js'
 import { mayCall } from '../inbound/callers.js'
 import { compileValue, Misfit } from '../inbound/values.js'
-import {
-  earlierSiblings,
-  HEADER_NAME,
-  namingFaults,
-  ofKind,
-  placeholdersOf,
-  sameName,
-  WHOLE_BODY,
-  wireName,
-} from './common.js'
+import { earlierSiblings, namingFaults, ofKind, placeholdersOf, sameName, WHOLE_BODY, wireName } from './common.js'
 import {
   basePathOf,
   bodyTypeOf,

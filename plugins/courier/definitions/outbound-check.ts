@@ -1,11 +1,11 @@
 import type { CheckContext, Fault, Resource } from '../../../sdk/index.js'
 import { errorMessage, MASK, suggest } from '../../../sdk/kit/index.js'
-import { isTransportHeader } from '../http/headers.js'
+import { HEADER_NAME, isTransportHeader } from '../http/headers.js'
 import { isArrayStep } from '../http/json-layout.js'
 import { signingKey } from '../http/standard-webhooks.js'
 import { ITEM_KEY_FIELD } from '../outbound/render.js'
 import { wireText } from '../outbound/values.js'
-import { HEADER_NAME, namingFaults, ofKind, placeholdersOf, WHOLE_BODY, wireName } from './common.js'
+import { namingFaults, ofKind, placeholdersOf, WHOLE_BODY, wireName } from './common.js'
 import {
   OPERATION_PLACEHOLDER,
   OPERATIONS,

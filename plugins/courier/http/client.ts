@@ -1,4 +1,5 @@
 import { Client, type Dispatcher } from 'undici'
+import { NEVER } from '../../../sdk/kit/index.js'
 import { type ConnectOptions, guardedConnector } from './connector.js'
 
 export interface HttpRequest {
@@ -43,7 +44,7 @@ export function isTimeout(error: unknown): boolean {
 export class HttpClient {
   readonly #idle = new Map<string, Connection[]>()
   readonly #all = new Set<Connection>()
-  readonly #watched = new WeakSet<AbortSignal>()
+  readonly #watched = new WeakSet<AbortSignal>([NEVER])
 
   constructor(private readonly options: ClientOptions) {}
 

@@ -4,7 +4,7 @@ import type { HttpAnswer, HttpRequest } from './client.js'
 const EXCERPT_CHARACTERS = 300
 
 /** The verb and the URL, without query values. */
-export function describeRequest({ method, origin, path }: HttpRequest): string {
+export function describeRequest({ method, origin, path }: Pick<HttpRequest, 'method' | 'origin' | 'path'>): string {
   const [bare, query] = path.split(/\?(.*)/s)
   const names = query?.split('&').map((pair) => `${pair.split('=')[0]}=…`)
   return `${method} ${origin}${bare}${names ? `?${names.join('&')}` : ''}`

@@ -9,7 +9,7 @@ import {
   operationOf,
   pathOf,
 } from '../definitions/inbound.js'
-import { fieldReader, isJsonObject, type Json, jsonText } from './json.js'
+import { fieldReader, isJsonObject, type Json, jsonText } from '../http/json.js'
 import { type BindingError, Problem } from './problem.js'
 import type { InboundRequest } from './request.js'
 import { compileValue, type Fitted, Misfit } from './values.js'

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import { MIMEType, TextDecoder } from 'node:util'
 import { errorMessage } from '../../../sdk/kit/index.js'
-import { type Json, parseJson } from './json.js'
+import { type Json, parseJson } from '../http/json.js'
 import { Problem } from './problem.js'
 import { Misfit } from './values.js'
 

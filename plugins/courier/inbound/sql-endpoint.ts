@@ -11,8 +11,8 @@ import {
 import { compareValues, errorMessage, looksMasked, suggest, valueBoolean, valueText } from '../../../sdk/kit/index.js'
 import { placeholdersOf, wireName } from '../definitions/common.js'
 import { type InboundEndpoint, pathOf, sqlOperationOf } from '../definitions/inbound.js'
+import { isJsonObject, type Json, JsonNumber, jsonText } from '../http/json.js'
 import { compileBind } from './bind.js'
-import { isJsonObject, type Json, JsonNumber, jsonText } from './json.js'
 import { Problem } from './problem.js'
 import type { InboundRequest } from './request.js'
 

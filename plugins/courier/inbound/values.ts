@@ -1,6 +1,6 @@
 import { decimalDigits, errorMessage, parseInstant, plainDecimal } from '../../../sdk/kit/index.js'
 import type { InboundBinding } from '../definitions/inbound.js'
-import { type Json, JsonNumber, jsonText, parseJson } from './json.js'
+import { type Json, JsonNumber, jsonText, parseJson } from '../http/json.js'
 
 /** Why a value doesn't fit, and the setting that would admit it. */
 export class Misfit {

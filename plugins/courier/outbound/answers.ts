@@ -1,6 +1,6 @@
 import type { OutboundEndpoint } from '../definitions/outbound.js'
 import type { HttpAnswer } from '../http/client.js'
-import { fieldReader, type Json, jsonText, parseJson } from '../inbound/json.js'
+import { fieldReader, type Json, jsonText, parseJson } from '../http/json.js'
 
 /** `conflict` is what a 409 means: rejected, unless an Insert can go by the Update route. */
 export type Outcome = 'delivered' | 'rejected' | 'retry' | 'conflict'

@@ -5,7 +5,7 @@ import { type HttpAnswer, HttpClient, type HttpRequest, isTimeout } from '../htt
 import { hostOf, portOf, secureContextOf } from '../http/connector.js'
 import { describeRequest } from '../http/describe.js'
 import { permittedAddresses } from '../http/egress.js'
-import { headerValue } from '../http/headers.js'
+import { headerValue, positionHeader } from '../http/headers.js'
 import { signature, signingKey } from '../http/standard-webhooks.js'
 import { type OAuthSettings, OAuthTokens } from './oauth.js'
 
@@ -112,7 +112,7 @@ export class Api {
     const lacks = (name: string): boolean => !own.some((text, index) => index % 2 === 0 && text.toLowerCase() === name)
     if (contentType && lacks('content-type')) headers.push('content-type', contentType)
     if (lacks('user-agent')) headers.push('user-agent', 'courier-agent')
-    if (position) headers.push('courier-position', headerValue(position) ?? encodeURIComponent(position.toWellFormed()))
+    if (position) headers.push('courier-position', positionHeader(position))
     if (token) headers.push('authorization', `Bearer ${token}`)
     if (this.#signingKey) {
       const time = String(Math.floor(Date.now() / 1000))

@@ -1,6 +1,4 @@
-import { hash } from 'node:crypto'
 import { columnValue, type Operation, type Row, type Value, type Write } from '../../../sdk/index.js'
-import { valueText } from '../../../sdk/kit/index.js'
 import { WHOLE_BODY, wireName } from '../definitions/common.js'
 import {
   OPERATION_PLACEHOLDER,
@@ -10,7 +8,9 @@ import {
   routeOf,
 } from '../definitions/outbound.js'
 import { headerValue } from '../http/headers.js'
+import { idempotencyKeyOf } from '../http/idempotency.js'
 import { jsonLayout } from '../http/json-layout.js'
+import { fixedUrlText, isUnsafeSegment } from '../http/urls.js'
 import { misfit, wireJson, wireText } from './values.js'
 
 /** In a batch, which may be cut differently after a restart, each item carries its own key in this field. */
@@ -41,7 +41,7 @@ export function compileRender(endpoint: OutboundEndpoint, operation: Operation):
   const headers = compileHeaders(endpoint, route, operation)
   const body = compileBody(endpoint, route, operation)
   return (write) => {
-    const idempotencyKey = keyOf(write, operation)
+    const idempotencyKey = idempotencyKeyOf(write, operation)
     return {
       method: route.verb,
       path: url(write),
@@ -51,22 +51,6 @@ export function compileRender(endpoint: OutboundEndpoint, operation: Operation):
       idempotencyKey,
     }
   }
-}
-
-/** Every part is preceded by its length or kind, so no two changes give the same text. */
-function keyOf({ id, source, table, op, after, before }: Write, route: Operation): string {
-  let text = `${id.length}:${id}${source.length}:${source}${table.length}:${table}${op}>${route}`
-  for (const row of [after, before]) {
-    text += '|'
-    for (const name in row) text += `${name.length}:${name}${encodeValue(row[name] ?? null)}`
-  }
-  return hash('sha256', text)
-}
-
-function encodeValue(value: Value): string {
-  if (value === null) return 'null;'
-  const text = valueText(value)
-  return `${value instanceof Uint8Array ? 'bytes' : typeof value}${text.length}:${text}`
 }
 
 function compileRead(bound: OutboundBinding): Read {
@@ -139,19 +123,18 @@ function joinPairs(pairs: readonly ((write: Write) => string | undefined)[], wri
 
 function compileUrl(endpoint: OutboundEndpoint, route: RouteShape, operation: Operation): (write: Write) => string {
   const [pathTemplate = '', queryTemplate = ''] = route.template.split(/\?(.*)/s)
-  const fixed = (text: string): string => encodeURI(text).replace(/%25([0-9a-f]{2})/gi, '%$1')
   const segment = (text: string | undefined, bound: OutboundBinding): string => {
-    if (text === undefined || /^\.{0,2}$/.test(text))
+    if (text === undefined || isUnsafeSegment(text))
       throw misfit(bound, 'a path value can\'t be absent, empty, "." or "..".')
     return encodeURIComponent(text)
   }
   const parameter = (text: string | undefined): string | undefined => text && encodeURIComponent(text)
-  const path = compileTemplate(pathTemplate, endpoint, operation, segment, fixed)
+  const path = compileTemplate(pathTemplate, endpoint, operation, segment, fixedUrlText)
   const pairs = [
     ...queryTemplate
       .split('&')
       .filter(Boolean)
-      .map((pair) => compileTemplate(pair, endpoint, operation, parameter, fixed)),
+      .map((pair) => compileTemplate(pair, endpoint, operation, parameter, fixedUrlText)),
     ...compilePairs(route.query),
   ]
   return (write) => {

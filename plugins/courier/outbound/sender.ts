@@ -3,7 +3,7 @@ import { invalid, type Operation, type Plan, rejected, unavailable, type Write }
 import { MASK } from '../../../sdk/kit/index.js'
 import { type OutboundEndpoint, routeOf } from '../definitions/outbound.js'
 import { describeAnswer, describeRequest } from '../http/describe.js'
-import { retryAfterMs } from '../http/headers.js'
+import { throttlingOf } from '../http/headers.js'
 import { compileRules, type Outcome, usualOutcome } from './answers.js'
 import { type Api, type Call, type Exchange, secretsOf } from './api.js'
 import { compileRender, type Render, type Rendered } from './render.js'
@@ -13,7 +13,6 @@ const CONTENT_TYPES = {
   FORM_URLENCODED: 'application/x-www-form-urlencoded',
   NONE: undefined,
 }
-const OVERLOADED = new Set([408, 429, 503, 504])
 
 /** Sends one endpoint's changes, and reads the answers. */
 export class Sender {
@@ -77,10 +76,7 @@ export class Sender {
     const { request, answer } = exchange
     const message = `${this.api.redact(describeRequest(request))} ${describeAnswer(answer, this.api.redact)}`
     if (outcome !== 'retry') throw rejected(message)
-    throw unavailable(message, {
-      retryAfterMs: retryAfterMs(answer.header('retry-after')),
-      overloaded: OVERLOADED.has(answer.status),
-    })
+    throw unavailable(message, throttlingOf(answer))
   }
 
   /** Pure. Throws `rejected` for a row that can't be rendered. */

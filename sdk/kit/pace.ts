@@ -2,7 +2,7 @@ const MAX_PAUSE_MS = 3_600_000
 /** Timers fire late. Making up for this much lets a high rate be reached, with no burst to speak of. */
 const CATCH_UP_MS = 4
 
-/** When a target may next be written to: its `rateLimit` and its `Retry-After`, across all its lanes. */
+/** When the next write may start, under a rate limit and any `Retry-After`. */
 export class Pace {
   #nextAt = 0
   #pausedUntil = 0
@@ -27,30 +27,5 @@ export class Pace {
 
   pause(ms: number): void {
     this.#pausedUntil = Math.max(this.#pausedUntil, this.now() + Math.min(ms, MAX_PAUSE_MS))
-  }
-}
-
-/** How many writes may be under way: halved when the target is overloaded, and grown back by one a round. */
-export class AdaptiveLimit {
-  #limit: number
-  /** Writes that began before a cut fail together, and must not each cut again. */
-  generation = 0
-
-  constructor(private readonly ceiling: number) {
-    this.#limit = ceiling
-  }
-
-  get value(): number {
-    return Math.floor(this.#limit)
-  }
-
-  succeeded(): void {
-    this.#limit = Math.min(this.ceiling, this.#limit + 1 / this.#limit)
-  }
-
-  overloaded(generation: number): void {
-    if (generation !== this.generation) return
-    this.generation++
-    this.#limit = Math.max(1, this.#limit / 2)
   }
 }

@@ -1,0 +1,80 @@
+import { createReadStream } from 'node:fs'
+import { type Command, InvalidArgumentError } from 'commander'
+import { errorMessage } from '../../sdk/kit/index.js'
+import { command } from './command.js'
+import { printable } from './output.js'
+
+function parseCount(text: string): number {
+  if (!/^\d+$/.test(text)) throw new InvalidArgumentError('It is not a whole number.')
+  return Number(text)
+}
+
+export function addWrite(program: Command): void {
+  command(
+    program,
+    'write [file]',
+    'send records that describe requests, as a Gobblin job would',
+    'courier write --job job.properties records.jsonl',
+  )
+    .requiredOption('--job <file>', 'a .properties file with gobblin.writer.http. keys')
+    .option('--skip <count>', 'pass by the first records, to resume', parseCount, 0)
+    .action((file: string | undefined, { job, skip }: { job: string; skip: number }) => write(job, file, skip))
+}
+
+async function write(job: string, file: string | undefined, skip: number): Promise<void> {
+  const { createWriter, readJob, readRecords } = await import('../../plugins/courier/writer/index.js')
+  const { settings, notes } = readJob(job)
+  const writer = await createWriter(settings)
+  const input = file === undefined || file === '-' ? process.stdin : createReadStream(file)
+  const live = process.stderr.isTTY
+  const say = (line: string): unknown => process.stderr.write(`${live ? '\r\u001b[K' : ''}${printable(line)}\n`)
+  for (const note of notes) say(`warning: ${note}`)
+
+  let [read, unreadable, unsent] = [0, 0, 0]
+  /** How many records come before the first that the stop left undone. */
+  let resumeAt = Number.POSITIVE_INFINITY
+  const summary = (): string => {
+    const { written, passedOver, failed } = writer.counts
+    return `${written} written, ${passedOver} passed over, ${failed + unreadable} failed${unsent > 0 ? ` (${unsent} of them by the stop)` : ''}`
+  }
+  const progress = setInterval(
+    () => (live ? process.stderr.write(`\r${summary()}`) : say(summary())),
+    live ? 200 : 10_000,
+  )
+  const interrupt = (): void => {
+    writer.stop(new Error('Interrupted.'))
+    input.destroy()
+  }
+  process.once('SIGINT', interrupt).once('SIGTERM', interrupt)
+
+  let failure: unknown
+  try {
+    for await (const record of readRecords(input)) {
+      const index = read++
+      if (index < skip) continue
+      if ('error' in record) {
+        unreadable++
+        say(`${record.place}: ${record.error}`)
+        continue
+      }
+      await writer.write(record.operation, (settlement) => {
+        if (settlement.outcome !== 'failed') return
+        if (settlement.stopped) resumeAt = Math.min(resumeAt, index)
+        if (!settlement.stopped || unsent++ === 0) say(`${record.place}: ${settlement.error.message}`)
+      })
+    }
+  } catch (error) {
+    failure = writer.fatal ?? error
+  }
+  input.destroy()
+  failure = await writer.close().then(
+    () => failure,
+    (error) => failure ?? error,
+  )
+  clearInterval(progress)
+  if (live) process.stderr.write('\r\u001b[K')
+  if (failure && unsent === 0) say(errorMessage(failure))
+  if (failure && read > 0) say(`Stopped. To resume: --skip ${Math.max(skip, Math.min(resumeAt, read))}`)
+  console.log(`${summary()}.`)
+  if (failure || writer.counts.failed + unreadable > 0) process.exitCode = 1
+}
