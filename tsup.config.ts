@@ -11,13 +11,23 @@ const libraries = {
   testing: 'sdk/testing/index.ts',
 }
 
-export default defineConfig({
-  entry: { ...libraries, cli: 'src/cli/main.ts' },
-  dts: { entry: libraries },
-  format: 'esm',
-  target: 'node20',
-  clean: true,
-
-  removeNodeProtocol: false,
-  onSuccess: 'node scripts/write-schema.js',
-})
+export default defineConfig([
+  {
+    entry: { ...libraries, cli: 'src/cli/main.ts' },
+    dts: { entry: libraries },
+    format: 'esm',
+    target: 'node20',
+    clean: ['!console.*'],
+    removeNodeProtocol: false,
+    onSuccess: 'node scripts/write-schema.js',
+  },
+  {
+    entry: { console: 'src/console/main.tsx' },
+    tsconfig: 'src/console/tsconfig.json',
+    format: 'esm',
+    platform: 'browser',
+    target: 'es2022',
+    minify: true,
+    banner: { js: '/*! Includes Preact, © Jason Miller, and uPlot, © Leon Sorokin, under the MIT licence. */' },
+  },
+])

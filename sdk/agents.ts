@@ -162,6 +162,8 @@ export interface Write {
   readonly partial?: boolean
   /** A column: this change must not overwrite a row that has a higher value in it. */
   readonly version?: string
+  /** It lacks columns, which a later Update or Delete makes good. A target that ignores those must reject it. */
+  readonly incomplete?: boolean
 }
 
 export interface WriteContext {

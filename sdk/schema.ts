@@ -6,7 +6,7 @@ import type { FromSchema, JSONSchema } from 'json-schema-to-ts'
  */
 export type JsonSchema = Exclude<JSONSchema, boolean> & SchemaSpellings
 
-/** Keywords for an object's other spellings, which are rewritten before it is validated. */
+/** The hub's own keywords. Other spellings are rewritten before a value is validated. */
 export interface SchemaSpellings {
   /** Another name for a property, or for an enumerated value, and the one that it stands for. */
   readonly 'x-aliases'?: Readonly<Record<string, string>>
@@ -14,6 +14,8 @@ export interface SchemaSpellings {
   readonly 'x-shorthand'?: string
   /** Properties or enumerated values that people may try, each with the reason that it is refused. */
   readonly 'x-refused'?: Readonly<Record<string, string>>
+  /** On a URL or host list that secrets are sent to. When its origin changes, they must be entered again. */
+  readonly 'x-destination'?: boolean
 }
 
 /** The type of the settings that a schema admits, with defaults filled in. */

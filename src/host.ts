@@ -3,6 +3,7 @@ import type { Logger } from 'pino'
 import type { EgressSettings, Host } from '../sdk/index.js'
 import type { Redact } from '../sdk/kit/index.js'
 import type { Access } from './access/access.js'
+import { SignIn } from './access/sign-in.js'
 import type { AgentSpec } from './config/setup.js'
 import type { HubMetrics } from './metrics.js'
 import type { DataDir } from './state/data-dir.js'
@@ -17,6 +18,7 @@ export interface AgentHost extends Host {
 export class Services {
   readonly hubId: string
   readonly store: Store
+  readonly signIn: SignIn
   egress: EgressSettings = { allowLocal: false, allow: [] }
   maskedColumns: readonly string[] = []
   shutdownTimeoutMs = 0
@@ -33,6 +35,7 @@ export class Services {
   ) {
     this.hubId = dataDir.hubId
     this.store = dataDir.store
+    this.signIn = new SignIn(access)
   }
 
   host(pipeline: string, { name: agent, resources }: AgentSpec): AgentHost {

@@ -52,6 +52,8 @@ export async function applyRun(session: Session, run: Run): Promise<number> {
   // A changed key is updated in place, since a Delete would cascade. But a snapshot can copy a moving row
   // under both its keys, and then the old one must go.
   const old = (column: string, index: number): string => `$${columns.length + index + 1}::${cast(column)}`
+  const newer = `SELECT FROM ${name} t, ${source} WHERE ${hasKey('t', old)} AND NOT (${notOlder(value)})`
+  if (version !== undefined && (await execute(newer, from)) > 0) return 1
   const taken = `EXISTS (SELECT FROM ${name} o WHERE ${hasKey('o', value)} AND NOT (${hasKey('o', old)}))`
   await execute(`DELETE FROM ${name} t USING ${source} WHERE ${hasKey('t', old)} AND ${taken}`, from)
   const moved = await execute(

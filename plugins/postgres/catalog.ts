@@ -20,6 +20,9 @@ export interface PgTable extends Pick<Table, 'schema' | 'name'> {
   readonly indexes: readonly { readonly columns: string[]; readonly primary: boolean; readonly identity: boolean }[]
   /** No trigger, foreign key or second unique index can tell in which order its rows are written. */
   readonly orderless: boolean
+  /** It has a trigger or a rule of the user's, which may read any table. */
+  readonly watches: boolean
+  readonly deferrableKey: boolean
 }
 
 const TABLES = `
@@ -30,6 +33,9 @@ const TABLES = `
       WHERE p.oid = ANY (c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid) WHERE isleaf))),
     'orderless', c.relkind = 'r' AND NOT c.relhastriggers AND NOT c.relhasrules
       AND (SELECT count(*) FROM pg_index WHERE indrelid = c.oid AND (indisunique OR indisexclusion)) <= 1,
+    'watches', c.relhasrules OR EXISTS (SELECT FROM pg_trigger WHERE NOT tgisinternal
+      AND tgrelid = ANY (c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)))),
+    'deferrableKey', EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND NOT indimmediate),
     'columns', (SELECT coalesce(json_agg(json_build_object(
         'name', attname, 'oid', atttypid::bigint, 'typmod', atttypmod, 'nativeType', format_type(atttypid, atttypmod),
         'nullable', NOT attnotnull, 'hasDefault', atthasdef OR attidentity <> '', 'generated', attgenerated <> '') ORDER BY attnum), '[]')
@@ -97,6 +103,8 @@ export function asSource(table: PgTable): Table {
 function refusalOf(table: PgTable, key: readonly string[], hasUniqueIndex: boolean): string | undefined {
   const { identities, indexes, columns } = table
   const [id, alter] = [tableId(table), `ALTER TABLE ${quoteTable(table)}`]
+  if (!hasUniqueIndex && table.deferrableKey)
+    return `The primary key of ${id} is deferrable, so it can't identify rows in the stream. Make it NOT DEFERRABLE.`
   if (!hasUniqueIndex) return keyless(id)
   const hasIdentity = (identity: string): boolean =>
     identity === 'f' || indexes.some((index) => (identity === 'd' ? index.primary : identity === 'i' && index.identity))

@@ -51,6 +51,8 @@ export function runsOf(writes: readonly Write[], destinationFor: (table: string)
     const moves = from !== undefined && JSON.stringify(from) !== name
     const kind = op === 'Delete' ? 'delete' : moves ? 'move' : partial ? 'update' : 'upsert'
 
+    const last = runs.at(-1)?.table
+    if (last !== table && (table.watches || last?.watches)) open.clear()
     const slot = table.orderless ? table : 'ordered'
     let run = open.get(slot)
     const replaces = table.orderless && version === undefined

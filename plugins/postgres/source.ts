@@ -38,8 +38,12 @@ export function openSource(settings: ConnectionSettings & { checkIntervalMs: num
         host.log.warn(`${table} was truncated. That is not forwarded, so targets keep its rows.`)
         host.metrics.counter('courier_source_truncates_total', 'Truncates, which are not forwarded.', { table })()
       }
+      const retyped = (table: TableId, column: string): void =>
+        host.log.warn(
+          `The type of "${column}" in ${table} has changed. If that rewrote its values, run "courier resync": PostgreSQL doesn't stream them.`,
+        )
       return streamChanges(
-        { sessions, slots, checkIntervalMs: settings.checkIntervalMs, confirmed, truncated },
+        { sessions, slots, checkIntervalMs: settings.checkIntervalMs, confirmed, truncated, retyped },
         cursors,
         signal,
       )

@@ -26,6 +26,7 @@ export interface StreamOptions {
   /** The LSN before which the lane's saved cursors need nothing. */
   confirmed(): bigint
   truncated(table: TableId): void
+  retyped(table: TableId, column: string): void
 }
 
 /** A table as the stream described it when these changes were made. */
@@ -65,13 +66,16 @@ export async function* streamChanges(
   async function check(signal: AbortSignal): Promise<void> {
     const shapes = (list: readonly PgTable[]): unknown =>
       list.map(({ columns, indexes, identities }) => [columns, indexes, identities])
-    if (
-      !isDeepStrictEqual(
-        shapes(await sessions.use((session) => slots.verify(session, cursors, false), signal)),
-        shapes(tables),
-      )
-    )
-      throw RESHAPED
+    const now = await sessions.use((session) => slots.verify(session, cursors, false), signal)
+    if (isDeepStrictEqual(shapes(now), shapes(tables))) return
+    for (const table of now) {
+      const before = tables.find(({ oid }) => oid === table.oid)?.columns ?? []
+      for (const { name, nativeType } of table.columns) {
+        if (before.some((old) => old.name === name && old.nativeType !== nativeType))
+          options.retyped(tableId(table), name)
+      }
+    }
+    throw RESHAPED
   }
   // Apart from the reader, which a target may stall: a server that is shutting down waits for this connection to end.
   const watching = (async () => {

@@ -7,6 +7,8 @@ export interface PgType extends Pick<Column, 'type' | 'array' | 'maxLength' | 'p
   readonly cast: string
   /** The most digits of a second that it keeps. */
   readonly fractionDigits?: number
+  readonly maxBytes?: number
+  readonly dropsOffset?: boolean
 }
 
 interface Entry {
@@ -17,7 +19,8 @@ interface Entry {
 }
 
 const [BPCHAR, VARCHAR, NUMERIC, MONEY, TIMESTAMP] = [1042, 1043, 1700, 790, 1114]
-const TIMES = [1083, 1266, TIMESTAMP, 1184]
+const [NAME, TIME, INTERVAL] = [19, 1083, 1186]
+const TIMES = [TIME, 1266, TIMESTAMP, 1184]
 
 /** By their OIDs, which are fixed. Any other type is text. */
 const KINDS: Readonly<Record<number, ColumnType>> = {
@@ -59,7 +62,10 @@ export class Types {
     }
     // A cast to a plain timestamp would drop an offset. This way it is applied, and the column gets UTC.
     const type = { type: KINDS[oid] ?? 'text', cast: oid === TIMESTAMP ? 'timestamptz' : name }
-    if (TIMES.includes(oid)) return { ...type, fractionDigits: typmod < 0 ? 6 : typmod }
+    if (TIMES.includes(oid)) return { ...type, fractionDigits: typmod < 0 ? 6 : typmod, dropsOffset: oid === TIME }
+    // An interval's precision is the low half of its modifier, with all bits set for none.
+    if (oid === INTERVAL) return { ...type, fractionDigits: Math.min(typmod & 0xffff, 6) }
+    if (oid === NAME) return { ...type, maxBytes: 63 }
     if (oid === MONEY) return { ...type, scale: 2 }
     if (typmod < 0) return type
     if (oid === VARCHAR || oid === BPCHAR) return { ...type, maxLength: typmod - 4 }

@@ -28,9 +28,12 @@ export function decoderOf({ type, array }: Pick<PgType, 'type' | 'array'>): Deco
   }
 }
 
+/** The decimals of a second, in a time or an interval. */
+const FRACTION = /(?<=:\d\d\.)\d+|(?<=\.)\d+(?= *s)/i
+
 /** A value as the server's text, or a rejection where the column would round or cut it. */
 export function encoderOf(column: Pick<Column, 'name'> & PgType): (value: Value) => string | null {
-  const { name, type, array, scale, maxLength, fractionDigits } = column
+  const { name, type, array, scale, maxLength, maxBytes, fractionDigits, dropsOffset } = column
   const refuse = (why: string): never => {
     throw rejected(`The column "${name}" ${why}.`)
   }
@@ -52,7 +55,11 @@ export function encoderOf(column: Pick<Column, 'name'> & PgType): (value: Value)
     }
     if (maxLength !== undefined && text.length > maxLength && [...text].length > maxLength)
       refuse(`holds ${maxLength} characters, and this value has more`)
-    if (fractionDigits !== undefined && /[1-9]/.test(/:\d\d\.(\d+)/.exec(text)?.[1]?.slice(fractionDigits) ?? '')) {
+    if (maxBytes !== undefined && Buffer.byteLength(text) > maxBytes)
+      refuse(`holds ${maxBytes} bytes, and this value has more`)
+    if (dropsOffset && /[+-]0*:?0*[1-9][\d:]*$/.test(text))
+      refuse('holds a time of day, and would drop the offset of this value')
+    if (fractionDigits !== undefined && /[1-9]/.test(FRACTION.exec(text)?.[0].slice(fractionDigits) ?? '')) {
       refuse(`keeps ${fractionDigits} digits of a second, and would round this value`)
     }
     if (type === 'date' && /[T ][0:.]*[1-9][\d:.]*(Z|[+-]|$)/.test(text))

@@ -1,4 +1,5 @@
 export { compareDecimals, decimalDigits, plainDecimal } from './decimal.js'
+export { incompleteRow } from './incomplete.js'
 export type { KeystoreFile } from './keystore.js'
 export { loadAuthorities, loadIdentity } from './keystore.js'
 export { closeServer, isLoopback, listen } from './listening.js'

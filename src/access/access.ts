@@ -64,20 +64,34 @@ export class Access {
   }
 
   /** One atomic, durable change. */
-  async save(change: { users?: User[]; tokens?: Token[]; removedUsers?: string[] }): Promise<void> {
-    const { users = [], tokens = [], removedUsers = [] } = change
-    if (users.length + tokens.length + removedUsers.length === 0) return
+  async save(change: {
+    users?: User[]
+    tokens?: Token[]
+    removedUsers?: string[]
+    removedTokens?: Token[]
+  }): Promise<void> {
+    const { users = [], tokens = [], removedUsers = [], removedTokens = [] } = change
+    if (users.length + tokens.length + removedUsers.length + removedTokens.length === 0) return
     await this.store.write([
       ...users.map((user) => [`user/${user.name}`, user] as const),
       ...tokens.map((token) => [`token/${token.id}`, token] as const),
+      ...removedTokens.map((token) => [`token/${token.id}`, null] as const),
       ...removedUsers.flatMap((name) => [[`user/${name}`, null] as const, [`removed-user/${name}`, name] as const]),
     ])
     for (const user of users) this.users.set(user.name, user)
     for (const token of tokens) this.#remember(token)
+    for (const { id, hash } of removedTokens) {
+      this.tokens.delete(id)
+      this.#byHash.delete(hash)
+    }
     for (const name of removedUsers) {
       this.users.delete(name)
       this.removedUsers.add(name)
     }
+  }
+
+  sessionsOf(user: string): Token[] {
+    return [...this.tokens.values()].filter(({ kind, owner }) => kind && owner === user)
   }
 
   #remember(token: Token): void {

@@ -10,6 +10,7 @@ import {
   type User,
   type UserRole,
 } from './model.js'
+import { hashPassword } from './passwords.js'
 import { writeTokenFile } from './token-files.js'
 
 /** What an admin may do to tokens and users. A manager may not touch a super admin, nor make one. */
@@ -21,6 +22,7 @@ export class Management {
 
   listTokens(): (TokenInfo & { state: TokenState })[] {
     return [...this.access.tokens.values()]
+      .filter(({ kind }) => !kind)
       .sort((a, b) => a.createdAt.localeCompare(b.createdAt))
       .map(({ hash: _hash, ...token }) => ({ ...token, state: tokenState(token) }))
   }
@@ -58,17 +60,27 @@ export class Management {
     return [...this.access.users.values()].map(({ name, role, createdAt }) => ({ name, role, createdAt }))
   }
 
-  async addUser(name: string, role: UserRole): Promise<void> {
+  async addUser({ name, role, password }: { name: string; role: UserRole; password?: string }): Promise<void> {
     this.#mayTouch(role)
     if (this.access.users.has(name)) throw new Refusal('CONFLICT', `The user "${name}" exists.`)
-    await this.access.save({ users: [{ name, role, createdAt: new Date().toISOString() }] })
+    await this.access.save({
+      users: [
+        { name, role, createdAt: new Date().toISOString(), passwordHash: password && (await hashPassword(password)) },
+      ],
+    })
   }
 
-  async setRole(name: string, role: UserRole): Promise<void> {
+  /** A new password ends the user's sessions. */
+  async changeUser(name: string, change: { role?: UserRole; password?: string }): Promise<void> {
     const user = this.#user(name)
+    const { role = user.role, password } = change
     this.#mayTouch(role)
     if (role !== 'SUPER_ADMIN') this.#mayDemote(user)
-    await this.access.save({ users: [{ ...user, role }] })
+    const passwordHash = password ? await hashPassword(password) : user.passwordHash
+    await this.access.save({
+      users: [{ ...user, role, passwordHash }],
+      removedTokens: password ? this.access.sessionsOf(name) : [],
+    })
   }
 
   /** Their tokens are revoked, or a later user of the same name would bring them back. */
@@ -100,7 +112,8 @@ export class Management {
 
   #token(id: string): Token {
     const token = this.access.tokens.get(id)
-    if (!token) throw new Refusal('NOT_FOUND', `There is no token ${id}. "courier token list" shows their ids.`)
+    if (!token || token.kind)
+      throw new Refusal('NOT_FOUND', `There is no token ${id}. "courier token list" shows their ids.`)
     this.#mayTouch(this.access.users.get(token.owner)?.role)
     return token
   }

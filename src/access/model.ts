@@ -17,6 +17,7 @@ export interface User {
   readonly name: string
   readonly role: UserRole
   readonly createdAt: string
+  readonly passwordHash?: string | undefined
 }
 
 export interface TokenRequest {
@@ -47,6 +48,8 @@ export interface TokenInfo extends TokenRequest {
 export interface Token extends TokenInfo {
   /** SHA-256 is enough: a token is 256 random bits, not something that a person chose. */
   readonly hash: string
+  /** Set for what the hub makes to sign someone in. Those are never listed. */
+  readonly kind?: 'session' | 'link'
 }
 
 /** Who is calling the admin API. */

@@ -12,6 +12,8 @@ export const userSchema = {
   },
 } as const
 
+export const passwordSchema = { type: 'string', minLength: 12, maxLength: 1000, writeOnly: true } as const
+
 export const tokenRequestSchema = {
   type: 'object',
   required: ['name'],

@@ -1,5 +1,5 @@
 import { Management } from '../access/management.js'
-import { tokenRequestSchema, userSchema } from '../access/schemas.js'
+import { passwordSchema, tokenRequestSchema, userSchema } from '../access/schemas.js'
 import { Refusal } from '../refusal.js'
 import { type Call, type Route, route } from './route.js'
 
@@ -66,16 +66,16 @@ export const accessRoutes: Route[] = [
     path: '/users',
     access: 'write',
     summary: 'Add a user.',
-    body: userSchema,
-    handle: (call) => call.change(() => management(call).addUser(call.body.name, call.body.role)),
+    body: { ...userSchema, properties: { ...userSchema.properties, password: passwordSchema } },
+    handle: (call) => call.change(() => management(call).addUser(call.body)),
   }),
   route({
     method: 'PUT',
     path: '/users/:name',
     access: 'write',
-    summary: "Change a user's role.",
-    body: { type: 'object', required: ['role'], additionalProperties: false, properties: { role } },
-    handle: (call) => call.change(() => management(call).setRole(call.param('name'), call.body.role)),
+    summary: "Change a user's role or password.",
+    body: { type: 'object', additionalProperties: false, properties: { role, password: passwordSchema } },
+    handle: (call) => call.change(() => management(call).changeUser(call.param('name'), call.body)),
   }),
   {
     method: 'DELETE',

@@ -1,33 +1,39 @@
 import { STATUS_CODES } from 'node:http'
-import { type Context, Hono } from 'hono'
+import { getConnInfo } from '@hono/node-server/conninfo'
+import { Hono } from 'hono'
 import { errorKind, type Plugin } from '../../sdk/index.js'
 import { errorMessage, readSettings } from '../../sdk/kit/index.js'
-import { adminObjection, type Principal, reaches } from '../access/model.js'
+import type { Principal } from '../access/model.js'
 import { ConfigError } from '../config/document.js'
 import { REFUSALS, Refusal } from '../refusal.js'
 import { accessRoutes } from './access-routes.js'
+import { consoleFiles } from './console-files.js'
 import { deliveryRoutes } from './delivery-routes.js'
+import { authorize } from './guard.js'
 import { hubRoutes } from './hub-routes.js'
+import { withOpenApi } from './openapi.js'
 import { pipelineRoutes } from './pipeline-routes.js'
 import { pluginRoutes } from './plugin-routes.js'
 import { type Control, jsonObject, type Route } from './route.js'
+import { sessionRoutes } from './session-routes.js'
 
 export function routesOf(plugins: Iterable<Plugin>): Route[] {
-  return [
-    ...hubRoutes,
-    ...pipelineRoutes,
-    ...deliveryRoutes,
-    ...accessRoutes,
-    ...[...new Set(plugins)].flatMap(pluginRoutes),
-  ]
+  const own = [hubRoutes, sessionRoutes, pipelineRoutes, deliveryRoutes, accessRoutes, consoleFiles].flat()
+  return withOpenApi([...own, ...[...new Set(plugins)].flatMap(pluginRoutes)])
 }
 
 const MAX_BODY_BYTES = 16 << 20
+const MAX_SIGN_IN_BYTES = 8 << 10
 
 /** Every route but `/healthz` comes from `routesOf`, where it can't be declared without its access level. */
 export function createApp(control: Control, plugins: Iterable<Plugin>): Hono {
   const { services } = control.runtime
   const app = new Hono()
+  app.use(async (context, next) => {
+    await next()
+    context.header('cache-control', 'no-store')
+    context.header('x-content-type-options', 'nosniff')
+  })
   app.get('/healthz', (context) => {
     const up = control.runtime.trouble() === undefined
     return context.json({ status: up ? 'ok' : 'unavailable' }, up ? 200 : 503)
@@ -35,11 +41,13 @@ export function createApp(control: Control, plugins: Iterable<Plugin>): Hono {
 
   for (const route of routesOf(plugins)) {
     app.on(route.method, route.path, async (context) => {
-      const principal = authorize(context, route, control)
-      const text = (): Promise<string> => boundedText(context.req.raw)
+      const caller = route.isFile ? undefined : authorize(context, route, control.runtime)
+      const text = (): Promise<string> => boundedText(context.req.raw, caller ? MAX_BODY_BYTES : MAX_SIGN_IN_BYTES)
       const result = await route.handle({
         ...control,
-        principal,
+        principal: caller as Principal,
+        caller,
+        address: getConnInfo(context).remote.address ?? '',
         request: context.req.raw,
         text,
         body: route.body && checked(route.body, await jsonObject({ text })),
@@ -49,7 +57,6 @@ export function createApp(control: Control, plugins: Iterable<Plugin>): Hono {
         force: context.req.query('force')?.toLowerCase() === 'true',
       })
       if (result instanceof Response) return result
-      context.header('cache-control', 'no-store')
       return result === undefined ? context.body(null, 204) : context.json(result, route.status ?? 200)
     })
   }
@@ -66,26 +73,13 @@ export function createApp(control: Control, plugins: Iterable<Plugin>): Hono {
   return app
 }
 
-function authorize(context: Context, route: Route, { runtime }: Control): Principal {
-  const secret = /^Bearer +(\S+)$/i.exec(context.req.header('authorization') ?? '')?.[1]
-  const principal = secret ? runtime.services.access.authenticate(secret) : 'Send a bearer token.'
-  if (typeof principal === 'string') throw new Refusal('UNAUTHORIZED', principal)
-  const objection = adminObjection(principal, route.access)
-  if (objection) throw new Refusal('FORBIDDEN', objection)
-  const pipeline = (!route.wholeHub && context.req.param('pipeline')) || ''
-  if (!route.filtersByScope && !reaches(principal.token, pipeline, context.req.param('agent'))) {
-    throw new Refusal('FORBIDDEN', 'The token is scoped to other pipelines or agents.')
-  }
-  return principal
-}
-
-async function boundedText({ body }: Request): Promise<string> {
+async function boundedText({ body }: Request, limit: number): Promise<string> {
   const chunks: Uint8Array[] = []
   let bytes = 0
   for await (const chunk of body ?? []) {
     chunks.push(chunk)
     bytes += chunk.length
-    if (bytes > MAX_BODY_BYTES) throw new Refusal('TOO_LARGE', 'A request may hold up to 16 MiB.')
+    if (bytes > limit) throw new Refusal('TOO_LARGE', `This request may hold up to ${limit >> 10} KiB.`)
   }
   return new TextDecoder().decode(Buffer.concat(chunks))
 }

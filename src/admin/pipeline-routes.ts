@@ -135,7 +135,10 @@ export const pipelineRoutes: Route[] = [
       [...runtime.running.plugins].map(([name, plugin]) => {
         const shown = (role: unknown): unknown =>
           isRecord(role) ? { settings: role.settings, evolves: role.evolves, serial: role.serial } : undefined
-        return { name, source: shown(plugin.source), target: shown(plugin.target) }
+        const resources = Object.fromEntries(
+          Object.entries(plugin.resources ?? {}).map(([kind, { schema }]) => [kind, schema]),
+        )
+        return { name, source: shown(plugin.source), target: shown(plugin.target), resources }
       }),
   },
   {

@@ -22,7 +22,11 @@ export interface Control {
 }
 
 export interface Call<Body = unknown> extends Control {
+  /** For routes with an access level. Those that anyone may use take `caller`. */
   readonly principal: Principal
+  readonly caller: Principal | undefined
+  /** The client's IP address. */
+  readonly address: string
   readonly body: Body
   readonly request: Request
   readonly params: Readonly<Record<string, string>>
@@ -38,7 +42,9 @@ export interface Route<Body = unknown, Schema = JsonSchema> {
   readonly method: 'GET' | 'POST' | 'PUT' | 'DELETE'
   /** With `:pipeline` in it, a token that is scoped to that pipeline may call it. */
   readonly path: string
-  readonly access: AccessLevel
+  readonly access: AccessLevel | 'anyone'
+  /** A part of the console, which a browser fetches with whatever cookie it has. */
+  readonly isFile?: boolean
   /** Any token may call it, since it shows each only what the token reaches. */
   readonly filtersByScope?: boolean
   /** A token that is scoped to some pipelines may not call it, although it names one: it can reach beyond. */

@@ -1,3 +1,4 @@
+import { text } from 'node:stream/consumers'
 import { type Command, Option } from 'commander'
 import { PERMISSION_SCOPES, ROLES, type TokenInfo, type TokenState, type User } from '../index.js'
 import { callAdmin } from './admin.js'
@@ -20,6 +21,11 @@ interface CreateOptions {
 }
 
 export function addAccessCommands(program: Command): void {
+  command(program, 'console', 'print a link that signs you in to the console once', 'courier console').action(
+    async (_options, self) => {
+      console.log((await callAdmin<{ url: string }>(self, 'POST', '/sign-in-links')).url)
+    },
+  )
   addTokens(command(program, 'token', 'manage Personal API Tokens', 'courier token create devices --pipeline intake'))
   addUsers(command(program, 'user', 'manage the users who own tokens', 'courier user add ada --role MANAGER'))
 }
@@ -87,8 +93,10 @@ function addUsers(user: Command): void {
 
   command(user, 'add <name>', 'add a user', 'courier user add ada --role MANAGER')
     .addOption(new Option('--role <role>', ROLES.join(', ')).default('VIEWER'))
-    .action(async (name: string, { role }: { role: string }, self) => {
-      await callAdmin(self, 'POST', '/users', { name, role })
+    .option('--password-stdin', 'read a password for the console from standard input')
+    .action(async (name: string, { role, passwordStdin }: { role: string; passwordStdin?: boolean }, self) => {
+      const password = passwordStdin && (await text(process.stdin)).replace(/[\r\n]+$/, '')
+      await callAdmin(self, 'POST', '/users', { name, role, password })
       console.log(`Added ${name} as ${role.toUpperCase()}.`)
     })
 

@@ -67,5 +67,9 @@ function banner({ adminUrl, listeners }: Hub): string {
       ? [`${pipeline} listens on ${url}. Try it:`, '', `  ${curlLine(example)}`, '']
       : [`${pipeline} listens on ${url}.`],
   )
-  return [...(adminUrl ? [`Admin API on ${adminUrl}.`] : []), ...lines, 'Running. Ctrl-C stops it.'].join('\n')
+  return [
+    ...(adminUrl ? [`Admin API and console on ${adminUrl}. "courier console" prints a link that signs you in.`] : []),
+    ...lines,
+    'Running. Ctrl-C stops it.',
+  ].join('\n')
 }

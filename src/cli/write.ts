@@ -1,6 +1,6 @@
 import { createReadStream } from 'node:fs'
 import { type Command, InvalidArgumentError } from 'commander'
-import { errorMessage } from '../../sdk/kit/index.js'
+import { errorMessage, redactor } from '../../sdk/kit/index.js'
 import { command } from './command.js'
 import { printable } from './output.js'
 
@@ -23,14 +23,15 @@ export function addWrite(program: Command): void {
 
 async function write(job: string, file: string | undefined, skip: number): Promise<void> {
   const { createWriter, readJob, readRecords } = await import('../../plugins/courier/writer/index.js')
-  const { settings, notes } = readJob(job)
+  const { settings, notes, secrets } = readJob(job)
+  const redact = redactor(secrets)
   const writer = await createWriter(settings)
   const input = file === undefined || file === '-' ? process.stdin : createReadStream(file)
   const live = process.stderr.isTTY
-  const say = (line: string): unknown => process.stderr.write(`${live ? '\r\u001b[K' : ''}${printable(line)}\n`)
+  const say = (line: string): unknown => process.stderr.write(`${live ? '\r\u001b[K' : ''}${printable(redact(line))}\n`)
   for (const note of notes) say(`warning: ${note}`)
 
-  let [read, unreadable, unsent] = [0, 0, 0]
+  let [read, unreadable, unsent, lastDone] = [0, 0, 0, -1]
   /** How many records come before the first that the stop left undone. */
   let resumeAt = Number.POSITIVE_INFINITY
   const summary = (): string => {
@@ -58,8 +59,15 @@ async function write(job: string, file: string | undefined, skip: number): Promi
         continue
       }
       await writer.write(record.operation, (settlement) => {
-        if (settlement.outcome !== 'failed') return
-        if (settlement.stopped) resumeAt = Math.min(resumeAt, index)
+        if (settlement.outcome !== 'failed') {
+          lastDone = Math.max(lastDone, index)
+          return
+        }
+        if (settlement.stopped) {
+          resumeAt = Math.min(resumeAt, index)
+          // An open pipe would keep the loop waiting for its next record.
+          input.destroy()
+        }
         if (!settlement.stopped || unsent++ === 0) say(`${record.place}: ${settlement.error.message}`)
       })
     }
@@ -75,6 +83,7 @@ async function write(job: string, file: string | undefined, skip: number): Promi
   if (live) process.stderr.write('\r\u001b[K')
   if (failure && unsent === 0) say(errorMessage(failure))
   if (failure && read > 0) say(`Stopped. To resume: --skip ${Math.max(skip, Math.min(resumeAt, read))}`)
+  if (lastDone > resumeAt) say(`That repeats records up to number ${lastDone + 1} which were written meanwhile.`)
   console.log(`${summary()}.`)
   if (failure || writer.counts.failed + unreadable > 0) process.exitCode = 1
 }

@@ -57,7 +57,9 @@ export function exportConfig({ unfilled }: ConfigDocument, setup: Setup, access:
   }
 
   const tokens = [...access.tokens.values()]
-    .filter((token) => tokenState(token) === 'active' && !token.outputFile && token.name !== ADMIN_FILE_TOKEN)
+    .filter(
+      (token) => tokenState(token) === 'active' && !token.outputFile && !token.kind && token.name !== ADMIN_FILE_TOKEN,
+    )
     .map(({ id, name, owner, hash, permissionScopes, scopes, collections, expiresAt, expiresInDays, formerIds }) => ({
       ...{ id, name, owner, hash, permissionScopes, scopes, collections, expiresAt, expiresInDays, formerIds },
     }))

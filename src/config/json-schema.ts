@@ -44,6 +44,7 @@ function spelledOut(schema: Node): Node {
     'x-aliases': aliases = {},
     'x-shorthand': shorthand,
     'x-refused': _refused,
+    'x-destination': _destination,
     format: _format,
     ...node
   } = schema

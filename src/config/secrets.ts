@@ -7,6 +7,7 @@ export type Replace = (secret: string, path: Path, earlier: string | undefined) 
 
 interface Shape {
   readonly writeOnly?: boolean
+  readonly 'x-destination'?: boolean
   readonly items?: Shape
   readonly properties?: Readonly<Record<string, Shape>>
   readonly additionalProperties?: Shape | boolean
@@ -39,6 +40,15 @@ export function mapSecrets<T>(schema: JsonSchema, value: T, replace: Replace, ea
   return walk(schema as Shape, respell(schema, value).value, earlier && respell(schema, earlier).value, []) as T
 }
 
+function movesSecrets(shape: Shape, from: unknown, to: unknown): boolean {
+  const origin = (value: unknown): string => String(value).replace(/(?<=\/\/[^/?#]*)[/?#].*/s, '')
+  if (shape['x-destination']) return to !== MASK && origin(from) !== origin(to)
+  const inner = (value: unknown, key: string): unknown => (isRecord(value) ? value[key] : undefined)
+  return Object.entries(shape.properties ?? {}).some(([key, own]) =>
+    movesSecrets(own, inner(from, key), inner(to, key)),
+  )
+}
+
 /** As `mapSecrets`, for the settings of each agent in a pipeline as it is written. */
 export function mapPipelineSecrets<T>(
   plugins: ReadonlyMap<string, Plugin>,
@@ -54,10 +64,10 @@ export function mapPipelineSecrets<T>(
       .flat()
       .find((other) => isRecord(other) && other.plugin === now.plugin && (side === 'source' || other.name === now.name))
     const place: Replace = (secret, path, before) => replace(secret, [String(now.name ?? side), ...path], before)
-    return {
-      ...now,
-      config: mapSecrets(role.settings, now.config, place, isRecord(partner) ? partner.config : undefined),
-    }
+    const before = isRecord(partner) ? partner.config : undefined
+    const [from, to] = [before, now.config].map((config) => respell(role.settings, config).value)
+    const kept = movesSecrets(role.settings as Shape, from, to) ? undefined : before
+    return { ...now, config: mapSecrets(role.settings, now.config, place, kept) }
   }
   const { source, targets } = isRecord(earlier) ? earlier : ({} as Record<string, unknown>)
   return {
@@ -75,6 +85,9 @@ export const masked: Replace = () => MASK
 export const unmasked: Replace = (secret, path, earlier) => {
   if (secret !== MASK) return secret
   if (earlier === undefined)
-    throw new Refusal('BAD_REQUEST', `"${path.join('.')}" is the mask, and has no stored value. Enter it.`)
+    throw new Refusal(
+      'BAD_REQUEST',
+      `"${path.join('.')}" is the mask, and has no stored value for this destination. Enter it.`,
+    )
   return earlier
 }

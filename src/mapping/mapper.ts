@@ -9,6 +9,8 @@ export interface Mapper {
   readonly feed: Table
   /** The source columns that it reads. */
   readonly inputs: readonly string[]
+  /** Whether the Update or Delete that follows an `incomplete` write is delivered too. */
+  readonly settles: boolean
   /** No write if the change doesn't pass; two if it changes a key that the target can't update. */
   writes(change: Change, id: string, updatesKeys: boolean): Write[]
   /** The source and target keys that a change touches, by value and whatever the table. */
@@ -36,6 +38,7 @@ export function compileMapper({ entity, source, feeders, tests, key, operations 
   const version = entity.version === undefined ? undefined : findColumn(feed, entity.version)?.name
   const sourceKey = keyReader(source)
   const targetKey = keyReader(feed)
+  const settles = entity.operations.includes('Update') && entity.operations.includes('Delete')
 
   function mapRow(row: Row): Row {
     const mapped: Record<string, Value> = {}
@@ -48,6 +51,7 @@ export function compileMapper({ entity, source, feeders, tests, key, operations 
 
   return {
     feed,
+    settles,
     inputs: [...new Set(feeders.flatMap(({ inputs }) => inputs))],
     sourceKey: (row) => sourceKey(row)?.join('\0'),
     targetKey: (row) => targetKey(row)?.join('\0'),
@@ -62,6 +66,7 @@ export function compileMapper({ entity, source, feeders, tests, key, operations 
       const lacks = change.superseded === true && Object.keys(after ?? {}).length < feeders.length
       const partial = op === 'Update' && (lacks || feed.partialUpdates)
       const write: Write = { id, source: entity.source, table, key, op, position, after, before, partial, version }
+      if (lacks && (updatesKeys ? op === 'Insert' : !settles)) return [{ ...write, incomplete: true }]
       if (updatesKeys) return [write]
       const oldKey = op === 'Update' && before ? targetKey(before)?.join('\0') : undefined
       const moves = oldKey !== undefined && after !== undefined && oldKey !== targetKey(after)?.join('\0')

@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events'
 import type { Position, Source, TableId, Target } from '../../sdk/index.js'
 import type { Pace } from '../../sdk/kit/index.js'
+import { incompleteRow } from '../../sdk/kit/index.js'
 import type { Delivery } from '../config/schema.js'
 import { createJob, type Job, type Route } from '../delivery/job.js'
 import type { Parking } from '../delivery/parking.js'
@@ -61,7 +62,10 @@ export class LaneSession {
       pace,
       parking,
       stop: this.#ended.signal,
-      write: (writes, jobs) => this.#send(writes, jobs),
+      write: (writes, jobs) =>
+        jobs.some(({ route, writes: [first] }) => first.incomplete && !route.mapper.settles)
+          ? Promise.reject(incompleteRow())
+          : this.#send(writes, jobs),
       parksAs: () => this.#parksAs(),
       reached: (mark) => this.#reached(mark),
       tried: options.tried,

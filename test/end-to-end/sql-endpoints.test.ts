@@ -97,6 +97,17 @@ describe('on a SQLite target of the same pipeline', () =>
 
 describe.skipIf(lacksPostgres('SQL endpoints on PostgreSQL'))('on a PostgreSQL source of another pipeline', () => {
   const cluster = useCluster()
+  test('a list of JSON lists stays one, and bad Base64 or an overflow is refused', async () => {
+    const database = await cluster.database('CREATE TABLE t (id int PRIMARY KEY, j jsonb[], b bytea, f float8)')
+    const endpoint = { name: 'add', path: '/t', table: { agent: 'other/source', name: 't' } }
+    const config = onePipeline(httpSource([endpoint]))
+    config.pipelines.push({ name: 'other', source: postgresSource(database) })
+    const { send } = await startHub(config)
+    expect((await send('POST', '/shop/t', { id: 1, j: [[1, 2], [3]] })).json.j).toEqual([[1, 2], [3]])
+    for (const body of ['{"id":2,"b":"A"}', '{"id":2,"f":1e400}'])
+      expect((await send('POST', '/shop/t', body)).status).toBe(400)
+  })
+
   sqlEndpoints(async () => {
     const config = onePipeline(httpSource(endpointsOn('other/source')), [], { masking })
     config.pipelines.push({

@@ -115,6 +115,25 @@ test('secrets never follow a collection to another origin', async () => {
   ])
 })
 
+test("an agent's secrets never follow it to another origin", async () => {
+  const hub = await startHub(EMPTY)
+  await builtByApi(hub, await startApi())
+  const config = { urlTemplate: 'https://a.example/x?key=url-secret', verb: 'post', headers: { 'X-Key': 'secret' } }
+  const pipeline = (await hub.admin('GET', '/pipelines/p/config')).json
+  const save = (settings) =>
+    hub.admin('PUT', '/pipelines/p', {
+      ...pipeline,
+      targets: [...pipeline.targets, { name: 'writer', plugin: 'http-writer', config: settings }],
+    })
+  expect((await save(config)).status).toBe(200)
+  const masked = (await hub.admin('GET', '/pipelines/p/config')).json.targets[1].config
+  expect(masked).toEqual({ urlTemplate: '********', verb: 'post', headers: { 'X-Key': '********' } })
+  expect([(await save(masked)).status, (await save({ ...masked, urlTemplate: 'https://a.example/y' })).status]).toEqual(
+    [200, 200],
+  )
+  expect((await save({ ...masked, urlTemplate: 'https://b.example/y' })).json.detail).toMatch(/X-Key" is the mask/)
+})
+
 test('an existing id, a change that breaks an entity and one that strands rows are 409', async () => {
   const hub = await startHub(EMPTY)
   const send = await builtByApi(hub, await startApi(() => 503))
@@ -215,4 +234,29 @@ test('an export, run in an empty folder with its secrets, gives the same hub', a
     owner: 'file',
   })
   expect((await courier(second.dir, 'export')).stdout).toBe(stdout.replace(/^#.*\n/gm, ''))
+})
+
+test('editing endpoints under load drops no request, and keeps the order', async () => {
+  const api = await startApi()
+  const hub = await startHub(EMPTY)
+  const send = await builtByApi(hub, api)
+  let editing = true
+  const statuses = []
+  const sender = async (id) => {
+    for (let count = 0; editing && count < 2000; count++) statuses.push((await send(hub, id)).status)
+  }
+  const senders = [1, 2, 3, 4].map(sender)
+  for (let round = 0; round < 10; round++) {
+    for (const path of ['/api-agent/inbound/endpoints/shop.orders', `${ENDPOINTS}/crm.orders`]) {
+      const endpoint = (await hub.admin('GET', path)).json
+      const bindings = [...endpoint.bindings, { name: `extra${round}`, required: false }]
+      expect((await hub.admin('PUT', path, { ...endpoint, bindings })).status).toBe(200)
+    }
+  }
+  editing = false
+  await Promise.all(senders)
+  await hub.drained()
+  const positions = [...new Set(api.calls.map(({ headers }) => headers['courier-position']))]
+  expect([new Set(statuses), positions.length]).toEqual([new Set([202]), statuses.length])
+  expect(positions).toEqual(positions.toSorted())
 })

@@ -9,7 +9,7 @@ import { clientsOf, LOCAL_EGRESS } from './hub.js'
 
 export const CLI = join(ROOT, 'dist/cli.js')
 
-/** A process that is killed, if it still runs, when the test ends. */
+/** A process that is killed, if it still runs, when the test ends. An `input` of null leaves its input open. */
 export function launch(program, args, { cwd = ROOT, env = {}, input = undefined } = {}) {
   const child = spawn(program, args, { cwd, env: { ...process.env, ...env } })
   const running = { child, stdout: '', stderr: '' }
@@ -18,7 +18,8 @@ export function launch(program, args, { cwd = ROOT, env = {}, input = undefined 
       running[stream] += text
     })
   }
-  child.stdin.on('error', () => {}).end(input)
+  child.stdin.on('error', () => {})
+  if (input !== null) child.stdin.end(input)
   const exited = once(child, 'close').then(([code]) => ({ code, stdout: running.stdout, stderr: running.stderr }))
   const kill = (signal = 'SIGKILL') => {
     child.kill(signal)

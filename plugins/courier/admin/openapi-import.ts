@@ -185,7 +185,7 @@ function endpointOf(
     httpVerb: verb,
     pathTemplate,
     bodyType: !mediaType ? 'NONE' : isForm ? 'FORM_URLENCODED' : 'JSON',
-    ...(mediaType?.includes('+json') && { headers: [{ name: 'Content-Type', valueTemplate: mediaType }] }),
+    ...(mediaType?.includes('+json') && { contentType: mediaType }),
     operationField: null,
     bindings,
   }

@@ -56,6 +56,11 @@ const endpoint = {
       },
       description: 'Each a `name` and a `valueTemplate`. The values count as secrets.',
     },
+    contentType: {
+      type: 'string',
+      pattern: '^[!-~][ -~]*$',
+      description: "In place of the body type's own, such as `application/merge-patch+json`.",
+    },
     bindings: { type: 'array', items: binding, default: [], description: 'The columns. PATH bindings are the key.' },
     operationField: {
       type: ['string', 'null'],

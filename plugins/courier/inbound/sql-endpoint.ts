@@ -122,7 +122,8 @@ function bodyRow({ json }: InboundRequest, table: Table, address: Row): Row {
 
 function fromJson(column: Column, given: Json): Value {
   if (given === null) return null
-  if (column.array && Array.isArray(given)) return given.map((item) => fromJson(column, item))
+  if (column.array && Array.isArray(given))
+    return given.map((item) => fromJson({ ...column, array: column.type !== 'json' }, item))
   // The host refuses a mask in a text column. In any other it would not get that far as it was written.
   if (looksMasked(given) && column.type !== 'text')
     throw new Problem('BAD_VALUES', `"${column.name}" is a mask. Send the real value, or leave it out.`)
@@ -134,13 +135,15 @@ function fromText({ name, type }: Column, text: string): Value {
   const checked = type === 'integer' || type === 'decimal' || type === 'float' || type === 'boolean'
   const fits =
     type === 'binary'
-      ? /^[\w+/-]*={0,2}$/.test(text)
+      ? /^[\w+/-]*={0,2}$/.test(text) && text.replace(/=+$/, '').length % 4 !== 1
       : !checked || (text.trim() !== '' && compareValues(type, text, text) === 0)
   if (!fits)
     throw new Problem(
       'BAD_VALUES',
       `"${name}" takes a value of the type ${type}${type === 'binary' ? ', as Base64' : ''}.`,
     )
+  if (type === 'float' && /\d/.test(text) && !Number.isFinite(Number(text)))
+    throw new Problem('BAD_VALUES', `"${name}" is too large for a float.`)
   if (type === 'binary') return Buffer.from(text, 'base64')
   return type === 'float' ? Number(text) : type === 'boolean' ? valueBoolean(text) === true : text
 }

@@ -103,14 +103,22 @@ export class Sender {
 
   #callOf(rows: readonly Rendered[], { position }: Write): Call {
     const { method, path, headers, bodyType, body, idempotencyKey } = rows[0] as Rendered
-    const { batch } = this.endpoint
+    const { batch, contentType } = this.endpoint
     if (!batch || bodyType !== 'JSON')
-      return { method, path, headers, contentType: CONTENT_TYPES[bodyType], body, idempotencyKey, position }
+      return {
+        method,
+        path,
+        headers,
+        contentType: contentType ?? CONTENT_TYPES[bodyType],
+        body,
+        idempotencyKey,
+        position,
+      }
     return {
       method,
       path,
       headers,
-      contentType: batch.format === 'ndjson' ? 'application/x-ndjson' : CONTENT_TYPES.JSON,
+      contentType: contentType ?? (batch.format === 'ndjson' ? 'application/x-ndjson' : CONTENT_TYPES.JSON),
       body: this.#wrap(rows.map((row) => row.body ?? '')),
       idempotencyKey: hash('sha256', rows.map((row) => row.idempotencyKey).join()),
       position,

@@ -39,7 +39,7 @@ export function toOperation(record: Json): HttpOperation {
 
 function parameterOf(value: Json): Parameter {
   if (value instanceof JsonNumber) return value.text
-  if (Array.isArray(value)) return value.map(parameterOf)
+  if (Array.isArray(value)) return value.filter((item) => item !== null).map(parameterOf)
   if (!isJsonObject(value)) return String(value)
   return Object.fromEntries(
     Object.entries(value).flatMap(([name, item]) => (item === null ? [] : [[name, parameterOf(item)]])),
@@ -94,6 +94,11 @@ async function* readLines(chunks: AsyncIterable<Buffer>): AsyncGenerator<InputRe
   yield* finish(Buffer.alloc(0))
 }
 
+function refuseBytes(this: Record<string, unknown>, name: string, value: unknown): unknown {
+  if (Buffer.isBuffer(this[name])) throw new Error(`"${name}" is Avro bytes, and must be a string.`)
+  return value
+}
+
 async function* readAvro(chunks: AsyncIterable<Buffer>): AsyncGenerator<InputRecord> {
   const { default: avro } = await import('avsc')
   let tail: Buffer = Buffer.alloc(0)
@@ -109,7 +114,7 @@ async function* readAvro(chunks: AsyncIterable<Buffer>): AsyncGenerator<InputRec
   })
   let number = 0
   for await (const record of pipeline(Readable.from(watched()), blocks, () => {})) {
-    yield attempt(`record ${++number}`, () => parseJson(JSON.stringify(record)))
+    yield attempt(`record ${++number}`, () => parseJson(JSON.stringify(record, refuseBytes)))
   }
   // The decoder ends without a word when a file stops inside a block.
   if (!sync?.equals(tail)) throw new Error(`The Avro file is cut short after record ${number}.`)

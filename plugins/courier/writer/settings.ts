@@ -25,6 +25,8 @@ export const requestSettingsSchema = {
   properties: {
     urlTemplate: {
       type: 'string',
+      writeOnly: true,
+      'x-destination': true,
       description: 'An http, https or d2 URL, with `${key}` placeholders after its host.',
     },
     verb: { type: 'string', description: 'get, post, put, update (PUT), patch or delete, or a Rest.li method.' },
@@ -56,7 +58,7 @@ export const requestSettingsSchema = {
     d2: {
       type: 'object',
       additionalProperties: false,
-      properties: { zkHosts: { type: 'string', minLength: 1 }, ...tls },
+      properties: { zkHosts: { type: 'string', minLength: 1, 'x-destination': true }, ...tls },
       description: 'For a d2 URL: `zkHosts`, and its own `ssl` and stores.',
     },
   },

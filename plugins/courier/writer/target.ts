@@ -8,7 +8,7 @@ import {
   unavailable,
   type Write,
 } from '../../../sdk/index.js'
-import { errorMessage, valueText } from '../../../sdk/kit/index.js'
+import { errorMessage, incompleteRow, valueText } from '../../../sdk/kit/index.js'
 import { isTimeout } from '../http/client.js'
 import { positionHeader, throttlingOf } from '../http/headers.js'
 import { idempotencyKeyOf } from '../http/idempotency.js'
@@ -77,6 +77,7 @@ export const httpWriter = definePlugin({
 
         async write([write], { signal }) {
           if (write?.op !== 'Insert') return
+          if (write.incomplete) throw incompleteRow()
           const request = requestOf(write, builder)
           const response = await client.send(request, signal).catch((error) => {
             throw unavailable(describeFailure(request, errorMessage(error)), { overloaded: isTimeout(error) })

@@ -131,6 +131,77 @@ describe.skipIf(lacksPostgres('PostgreSQL'))('PostgreSQL', () => {
       expect([call.json().big.length, call.json().twice]).toEqual([102_400, expect.any(String)])
   })
 
+  test("a row that can't be completed is rejected where no later change would settle it", async () => {
+    const api = await startApi()
+    const table = (body) => `CREATE TABLE t (id int PRIMARY KEY, n int, body text ${body})`
+    const [source, target] = [
+      await cluster.database(table('GENERATED ALWAYS AS (n::text) STORED')),
+      await cluster.database(table('')),
+    ]
+    const delivery = { onRejected: 'park' }
+    const insertsInto = (name, more) => [{ source: 'public.t', target: name, operations: ['Insert'], ...more }]
+    const targets = [
+      httpTarget(api, insertsInto('crm.orders', { columns: { note: 'body' } }), { delivery }),
+      postgresTarget(target, insertsInto('public.t'), { delivery }),
+      {
+        name: 'outbox',
+        plugin: 'http-writer',
+        config: { urlTemplate: api.url, verb: 'post' },
+        delivery,
+        entities: [{ source: 'public.t', target: 'http.operations' }],
+      },
+    ]
+    const hub = await startHub(onePipeline(postgresSource(source), targets))
+    await hub.drained()
+    await source.query('INSERT INTO t VALUES (1, 1); DELETE FROM t')
+    for (const { name } of targets)
+      await expect.poll(async () => (await hub.parked(name))[0]?.reason).toMatch(/lacks a generated/)
+    expect([api.calls, await target.query('SELECT * FROM t')]).toEqual([[], []])
+  })
+
+  test("a target's trigger sees the rows that came before its own, and a change of type is logged", async () => {
+    const schema = 'CREATE TABLE t (id int PRIMARY KEY, n int); CREATE TABLE rates (id int PRIMARY KEY)'
+    const hub = await mirror(schema, {
+      tables: ['t', 'rates'],
+      targetSchema: `${schema}; CREATE FUNCTION seen() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.n = (SELECT count(*) FROM rates); RETURN NEW; END';
+        CREATE TRIGGER seen BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION seen()`,
+    })
+    await hub.source.query(
+      [1, 2, 3].map((id) => `INSERT INTO t VALUES (${id}, ${id - 1}); INSERT INTO rates VALUES (${id})`).join(';'),
+    )
+    await hub.expectEqual()
+    await hub.source.query('ALTER TABLE t ALTER n TYPE bigint; INSERT INTO t VALUES (4, 3)')
+    await expect.poll(() => hub.logs.join()).toMatch(/type of ..n.. in public.t has changed/)
+  })
+
+  test('a change of key with a lower version is passed over', async () => {
+    const schema = 'CREATE TABLE t (id int PRIMARY KEY, v int)'
+    const [source, target] = [await cluster.database(schema), await cluster.database(schema)]
+    const entities = [{ source: 'public.t', target: 'public.t', version: 'v' }]
+    await (await startHub(onePipeline(postgresSource(source), [postgresTarget(target, entities)]))).drained()
+    await source.query('INSERT INTO t VALUES (1, 5), (2, 5); UPDATE t SET id = id + 10, v = 2 + 2 * id')
+    await expect
+      .poll(() => target.query('SELECT t::text FROM t ORDER BY id'))
+      .toEqual([{ t: '(1,5)' }, { t: '(12,6)' }])
+  })
+
+  test('an interval, a time or a name that would be cut rejects its row', async () => {
+    const target = await cluster.database('CREATE TABLE orders (id int PRIMARY KEY, i interval(0), t time, n name)')
+    const bindings = ['i', 't', 'n'].map((name) => ({ name, required: false }))
+    const db = postgresTarget(target, orderEntities('public.orders').slice(0, 1), { delivery: { onRejected: 'park' } })
+    const hub = await startHub(onePipeline(httpSource(orderEndpoints(bindings)), [db]))
+    const bodies = [
+      { i: '1.6 seconds' },
+      { i: 'PT1.6S' },
+      { t: '10:00+05' },
+      { n: 'é'.repeat(32) },
+      { i: '1.5 days', t: '10:00+00', n: 'a' },
+    ]
+    for (const [id, body] of bodies.entries()) await hub.send('POST', `/shop/orders/${id}`, body)
+    await hub.drained()
+    expect([(await hub.parked('db')).length, await target.query('SELECT id FROM orders')]).toEqual([4, [{ id: '4' }]])
+  })
+
   test('two back-to-back transactions with a crash between them both arrive', async () => {
     const [source, api] = [
       await cluster.database(SIMPLE),

@@ -107,6 +107,30 @@ test('whitelisted statuses are passed over, and a client error stops the run whe
   expect(api.calls.map(({ url }) => url.slice(3)).join('')).toBe('0123345')
 })
 
+test('a stop ends the run while its input is open, names the repeats, and hides a secret in the URL', async () => {
+  const api = await startApi(async ({ url }) =>
+    url.includes('/0') ? until(() => api.calls.length > 2).then(() => 400) : 204,
+  )
+  const settings = { urlTemplate: `${api.url}/\${env:HOOK}/\${id}`, concurrency: 2 }
+  const running = write(api, settings, null, { env: { HOOK: 'canary' } })
+  running.child.stdin.write(lines(3))
+  expect((await running.exited).stderr).toMatch(/--skip 0\nThat repeats records up to number/)
+  expect([api.calls.some(({ url }) => url === '/canary/1'), running.stderr.includes('canary')]).toEqual([true, false])
+})
+
+test('a null in a list is left out, and Avro bytes are refused', async () => {
+  const [api, dir] = [await startApi(), tempDir()]
+  await write(api, { urlTemplate: api.url }, '{"queryParams":{"a":[1,null]}}').exited
+  const encoder = new avro.streams.BlockEncoder({
+    type: 'record',
+    name: 'R',
+    fields: [{ name: 'body', type: 'bytes' }],
+  })
+  await pipeline(Readable.from([{ body: Buffer.from('x') }]), encoder, createWriteStream(join(dir, 'in.avro')))
+  const { stderr } = await write(api, { urlTemplate: api.url }, '', { dir, args: ['in.avro'] }).exited
+  expect([api.calls.map(({ url }) => url), stderr]).toEqual([['/?a=1'], expect.stringContaining('is Avro bytes')])
+})
+
 test('maxAttempts counts the first send, Retry-After is kept, and reqTimeout and connTimeout end an attempt', async () => {
   const api = await startApi(() => (api.calls.length === 1 ? { status: 429, headers: { 'retry-after': '1' } } : null))
   expect((await write(api, { maxAttempts: 2, reqTimeout: 500 }, lines(2)).exited).stderr).toMatch(

@@ -1,0 +1,34 @@
+import type { Context } from 'hono'
+import { getCookie } from 'hono/cookie'
+import { adminObjection, type Principal, reaches } from '../access/model.js'
+import { Refusal } from '../refusal.js'
+import type { Runtime } from '../runtime.js'
+import type { Route } from './route.js'
+import { cookieName } from './session-routes.js'
+
+/** Another site's page can't send this header without a preflight, and no preflight is granted. */
+export const CONSOLE_HEADER = 'x-courier-console'
+
+/** Who is calling. Throws unless they may use the route, and is undefined only for a route that anyone may use. */
+export function authorize(context: Context, route: Route, runtime: Runtime): Principal | undefined {
+  const { req } = context
+  const bearer = /^Bearer +(\S+)$/i.exec(req.header('authorization') ?? '')?.[1]
+  const secret = bearer ?? getCookie(context, cookieName(runtime))
+  // SameSite alone would let in a page on another port of the same host.
+  const fromConsole =
+    req.header(CONSOLE_HEADER) !== undefined && (req.header('sec-fetch-site') ?? 'same-origin') === 'same-origin'
+  if (!bearer && !fromConsole && (secret !== undefined || (route.access === 'anyone' && route.method !== 'GET'))) {
+    throw new Refusal('FORBIDDEN', 'Only the console itself may sign in or use its cookie.')
+  }
+  const principal = secret ? runtime.services.access.authenticate(secret) : 'Send a bearer token.'
+  if (route.access === 'anyone')
+    return typeof principal === 'string' || principal.token.kind === 'link' ? undefined : principal
+  if (typeof principal === 'string') throw new Refusal('UNAUTHORIZED', principal)
+  const objection = adminObjection(principal, route.access)
+  if (objection) throw new Refusal('FORBIDDEN', objection)
+  const pipeline = (!route.wholeHub && req.param('pipeline')) || ''
+  if (!route.filtersByScope && !reaches(principal.token, pipeline, req.param('agent'))) {
+    throw new Refusal('FORBIDDEN', 'The token is scoped to other pipelines or agents.')
+  }
+  return principal
+}

@@ -1,0 +1,98 @@
+import type { JSX } from 'preact'
+import { useState } from 'preact/hooks'
+import { api, SIGNED_OUT } from '../api.js'
+import { useAction, useRights } from '../hooks.js'
+import { Form, TextInput } from '../parts/inputs.js'
+import { Problem } from '../parts/notices.js'
+
+export function SignInPage({
+  linkError,
+  onSignedIn,
+}: {
+  linkError: Error | undefined
+  onSignedIn(): void
+}): JSX.Element {
+  const [name, setName] = useState('')
+  const [password, setPassword] = useState('')
+  const action = useAction()
+  return (
+    <main class="narrow">
+      <h1 class="brand">Courier</h1>
+      <section class="card">
+        <Form
+          label="Sign in"
+          onSubmit={() => action.run(() => api('POST', '/session', { name, password }).then(onSignedIn))}
+        >
+          <TextInput label="Name" value={name} onChange={setName} autocomplete="username" required />
+          <TextInput
+            label="Password"
+            value={password}
+            onChange={setPassword}
+            autocomplete="current-password"
+            secret
+            required
+          />
+          <Problem error={action.error ?? linkError} />
+          <button type="submit" class="primary" disabled={action.busy}>
+            Sign in
+          </button>
+        </Form>
+      </section>
+      <p class="muted">
+        No password yet? Run <code>courier console</code> beside the hub's configuration, and open the link that it
+        prints.
+      </p>
+    </main>
+  )
+}
+
+export function AccountPage(): JSX.Element {
+  const { me } = useRights()
+  const [current, setCurrent] = useState('')
+  const [password, setPassword] = useState('')
+  const [changed, setChanged] = useState(false)
+  const action = useAction()
+  const refresh = (): unknown => dispatchEvent(new Event(SIGNED_OUT))
+  const change = async (): Promise<void> => {
+    await api('PUT', '/session/password', { current, password })
+    setChanged(true)
+    refresh()
+  }
+  return (
+    <div class="narrow">
+      <header class="bar">
+        <h1>{me.name}</h1>
+        <span class="badge">{me.role}</span>
+        <button type="button" class="end" onClick={() => action.run(() => api('DELETE', '/session').then(refresh))}>
+          Sign out
+        </button>
+      </header>
+      <section class="card">
+        <Form label="Password" onSubmit={() => action.run(change)}>
+          {me.hasPassword && (
+            <TextInput
+              label="Current password"
+              value={current}
+              onChange={setCurrent}
+              autocomplete="current-password"
+              secret
+            />
+          )}
+          <TextInput
+            label="New password"
+            hint="At least 12 characters."
+            value={password}
+            onChange={setPassword}
+            secret
+            required
+          />
+          <Problem error={action.error} />
+          {changed && !action.error && <p role="status">The password is set.</p>}
+          <button type="submit" class="primary" disabled={action.busy}>
+            Set password
+          </button>
+        </Form>
+      </section>
+    </div>
+  )
+}

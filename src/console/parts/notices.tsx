@@ -1,0 +1,88 @@
+import type { ComponentChildren, JSX } from 'preact'
+import { useState } from 'preact/hooks'
+
+/** An error, with the way past it where there is one. */
+export function Problem({
+  error,
+  force,
+}: {
+  error: Error | string | undefined
+  force?: (() => void) | undefined
+}): JSX.Element {
+  return (
+    <>
+      {error && (
+        <div class="notice bad" role="alert">
+          <p>{typeof error === 'string' ? error : error.message}</p>
+          {force && (
+            <button type="button" class="danger" onClick={force}>
+              Do it anyway
+            </button>
+          )}
+        </div>
+      )}
+    </>
+  )
+}
+
+export function Empty({ title, children }: { title: string; children?: ComponentChildren }): JSX.Element {
+  return (
+    <div class="empty">
+      <h2>{title}</h2>
+      {children}
+    </div>
+  )
+}
+
+const TONES: Readonly<Record<string, string>> = {
+  streaming: 'good',
+  active: 'good',
+  delivered: 'good',
+  consumed: 'good',
+  snapshot: 'busy',
+  starting: 'busy',
+  paused: 'warn',
+  held: 'warn',
+  overlap: 'warn',
+  retry: 'warn',
+  error: 'bad',
+  failed: 'bad',
+  rejected: 'bad',
+  conflict: 'bad',
+}
+
+export function Badge({ state, children }: { state: string; children?: ComponentChildren }): JSX.Element {
+  return <span class={`badge ${TONES[state] ?? ''}`}>{children ?? state}</span>
+}
+
+/** For what can't be undone: the first press asks. */
+export function ConfirmButton({ label, onConfirm }: { label: string; onConfirm(): void }): JSX.Element {
+  const [asking, setAsking] = useState(false)
+  const press = (): void => {
+    setAsking(!asking)
+    if (asking) onConfirm()
+  }
+  return (
+    <button type="button" class={asking ? 'danger' : 'quiet'} onClick={press} onBlur={() => setAsking(false)}>
+      {asking ? `Really ${label.toLowerCase()}?` : label}
+    </button>
+  )
+}
+
+export function Code({ text, label }: { text: string; label: string }): JSX.Element {
+  return (
+    <figure class="code" aria-label={label}>
+      <pre>{text}</pre>
+      {navigator.clipboard && (
+        <button type="button" class="quiet" onClick={() => navigator.clipboard.writeText(text)}>
+          Copy
+        </button>
+      )}
+    </figure>
+  )
+}
+
+export const number = (value: number): string => value.toLocaleString('en')
+
+export const time = (iso: string): string =>
+  new Date(iso).toLocaleString(undefined, { dateStyle: 'short', timeStyle: 'medium' })

@@ -1,0 +1,113 @@
+import { join } from 'node:path'
+import { describe, expect, test } from 'vitest'
+import { startApi } from '../../support/api.js'
+import { lacks, until } from '../../support/basics.js'
+import { openPage, signIn } from '../../support/browser.js'
+import { httpSource, httpTarget, onePipeline, orderEntities, sqliteTarget } from '../../support/configs.js'
+import { startHub } from '../../support/hub.js'
+
+/** A folder to save each page's picture in. */
+const { COURIER_SCREENSHOTS } = process.env
+
+/** Opens each page in both themes and at both widths, and answers those that overflow sideways. */
+async function overflowing(page, root, state, pages) {
+  const found = []
+  for (const [path, text] of Object.entries(pages)) {
+    await page.goto(`${root}#/${path}`)
+    await page.sees(text)
+    for (const [width, colorScheme] of [1280, 390].flatMap((size) => [
+      [size, 'light'],
+      [size, 'dark'],
+    ])) {
+      await page.setViewportSize({ width, height: 800 })
+      await page.emulateMedia({ colorScheme })
+      const name = `${state}-${path.replaceAll('/', '-')}-${width}-${colorScheme}`
+      // Charts take their new size a frame later.
+      const fits = () => page.evaluate(() => document.documentElement.scrollWidth <= innerWidth)
+      await until(fits, 2000).catch(() => found.push(name))
+      if (COURIER_SCREENSHOTS) await page.screenshot({ path: join(COURIER_SCREENSHOTS, `${name}.png`), fullPage: true })
+    }
+  }
+  return found
+}
+
+async function busyHub() {
+  const api = await startApi(({ url }) => (url.endsWith('/3') ? { status: 422, body: 'No such customer.' } : 204))
+  const targets = [
+    httpTarget(api, orderEntities('crm.orders'), { delivery: { onRejected: 'park' } }),
+    sqliteTarget(orderEntities('main.orders')),
+  ]
+  const hub = await startHub(onePipeline(httpSource(), targets))
+  for (let id = 1; id <= 20; id++) await hub.send('POST', `/shop/orders/${id}`, { note: 'gift wrap' })
+  await hub.drained()
+  return { api, hub }
+}
+
+describe.skipIf(lacks('the console pages', 'chromium'))(
+  'every page fits and logs no error',
+  { timeout: 120_000 },
+  () => {
+    test('on an empty hub', async () => {
+      const page = await openPage()
+      const root = await signIn(page, await startHub({ admin: { port: 0 } }))
+      const pages = {
+        pipelines: 'No pipelines yet',
+        'new-pipeline': 'Describe an inbound collection first',
+        inbound: 'No inbound collections yet',
+        'inbound/new-collection': 'No token may send rows yet',
+        outbound: 'No outbound collections yet',
+        'outbound/new-collection': 'Authentication',
+        'outbound/import': 'Or its text',
+        access: 'admin.json',
+        account: 'New password',
+      }
+      expect(await overflowing(page, root, 'empty', pages)).toEqual([])
+      await page.press('Sign out')
+      await page.sees('No password yet')
+      expect([await overflowing(page, root, 'empty', { 'sign-in': 'No password yet' }), page.errors]).toEqual([[], []])
+    })
+
+    test('on a busy hub, and when its API fails', async () => {
+      const { api, hub } = await busyHub()
+      const page = await openPage()
+      const root = await signIn(page, hub)
+      const first = async (kind) => encodeURIComponent((await hub.admin('GET', `/api-agent/${kind}`)).json[0].id)
+      const outbound = await first('endpoints')
+      await hub.admin('POST', `/api-agent/endpoints/${outbound}/test`, { values: { id: '3' } })
+      const pages = {
+        pipelines: 'Delivered',
+        'pipelines/p': 'No such customer',
+        'new-pipeline/p': '3 found',
+        [`inbound/collections/${await first('inbound/collections')}`]: 'Who may call it',
+        [`inbound/endpoints/${await first('inbound/endpoints')}`]: 'Try a request',
+        [`outbound/collections/${await first('collections')}`]: 'Authentication',
+        [`outbound/endpoints/${outbound}`]: '422 rejected',
+        access: 'client',
+      }
+      expect(await overflowing(page, root, 'busy', pages)).toEqual([])
+      api.answer = () => ({ status: 503, body: 'x'.repeat(400) })
+      await hub.send('POST', '/shop/orders/21', {})
+      const failing = { pipelines: '503', 'pipelines/p': 'is being tried again' }
+      expect([await overflowing(page, root, 'failing', failing), page.errors]).toEqual([[], []])
+    })
+
+    test.each([
+      ['VIEWER', ['Pipelines', 'Inbound', 'Outbound', 'Access', 'guest']],
+      ['MONITOR', ['Pipelines', 'guest']],
+    ])('for a %s, who signs in by keyboard and is offered no change', async (role, sections) => {
+      const { hub } = await busyHub()
+      await hub.admin('POST', '/users', { name: 'guest', role, password: 'a long password' })
+      const page = await openPage()
+      await page.goto(new URL('/#/pipelines/p', (await hub.admin('POST', '/sign-in-links')).json.url).href)
+      await page.sees('No password yet')
+      for (const text of ['guest', 'a long password']) {
+        await page.keyboard.press('Tab')
+        await page.keyboard.type(text)
+      }
+      await page.keyboard.press('Enter')
+      await page.sees(role === 'VIEWER' ? 'No such customer' : 'Latest writes')
+      expect(await page.getByRole('navigation').getByRole('link').allInnerTexts()).toEqual(sections)
+      expect([await page.getByRole('button').count(), page.errors]).toEqual([0, []])
+    })
+  },
+)
