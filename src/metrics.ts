@@ -1,7 +1,6 @@
-import { Counter, Gauge, Histogram, Registry } from 'prom-client'
+import { Counter, Gauge, Registry } from 'prom-client'
 import type { Labels, Metrics, Sample } from '../sdk/index.js'
-
-const BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30]
+import { Histogram } from './histogram.js'
 
 interface Tally {
   readonly name: string
@@ -21,6 +20,7 @@ interface Reading {
 export class HubMetrics {
   readonly #registry = new Registry()
   readonly #tallies = new Map<string, Tally>()
+  readonly #histograms = new Map<string, Histogram>()
   readonly #readings = new Set<Reading>()
   readonly contentType = this.#registry.contentType
 
@@ -39,9 +39,9 @@ export class HubMetrics {
         }
       },
       histogram: (name, help, own) => {
-        const labels = { ...base, ...own }
-        const series = this.#metric(Histogram, { name, help, labels }).labels(labels)
-        return (seconds) => series.observe(seconds)
+        const histogram = this.#histograms.get(name) ?? new Histogram(name, help, this.#registry)
+        this.#histograms.set(name, histogram)
+        return histogram.observer({ ...base, ...own })
       },
       gauge: (name, help, read) => {
         const reading = { name, help, labels: base, read }
@@ -76,18 +76,10 @@ export class HubMetrics {
   }
 
   #metric<M>(
-    Kind: new (options: {
-      name: string
-      help: string
-      labelNames: string[]
-      registers: Registry[]
-      buckets: number[]
-    }) => M,
+    Kind: new (options: { name: string; help: string; labelNames: string[]; registers: Registry[] }) => M,
     { name, help, labels }: { name: string; help: string; labels: Labels },
   ): M {
     const known = this.#registry.getSingleMetric(name) as M | undefined
-    return (
-      known ?? new Kind({ name, help, labelNames: Object.keys(labels), registers: [this.#registry], buckets: BUCKETS })
-    )
+    return known ?? new Kind({ name, help, labelNames: Object.keys(labels), registers: [this.#registry] })
   }
 }

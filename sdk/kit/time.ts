@@ -1,5 +1,7 @@
 const ISO_8601 =
-  /^(\d{4}-\d\d-\d\d)(?:[Tt ]([01]\d|2[0-3]):([0-5]\d)(?::([0-5]\d|60)(?:\.(\d+))?)?([Zz]|[+-](?:[01]\d|2[0-3]):[0-5]\d)?)?$/
+  /^(\d{4})-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])(?:[Tt ]([01]\d|2[0-3]):([0-5]\d)(?::([0-5]\d|60)(?:\.(\d+))?)?(?:[Zz]|([+-])([01]\d|2[0-3]):([0-5]\d))?)?$/
+/** Date.UTC reads the years 0 to 99 as 1900 to 1999. The calendar repeats after 400 years. */
+const CYCLE = { years: 400, seconds: 146_097 * 86_400 }
 
 export interface Instant {
   readonly epochSeconds: number
@@ -11,11 +13,13 @@ export interface Instant {
 export function parseInstant(text: string): Instant | undefined {
   const match = ISO_8601.exec(text)
   if (!match) return undefined
-  const [, date = '', hour = '00', minute = '00', second = '00', fraction = '', zone = 'Z'] = match
-  // Date.parse rolls February 30 over into March.
-  if (new Date(date).getUTCDate() !== Number(date.slice(8))) return undefined
-  const minuteStart = Date.parse(`${date}T${hour}:${minute}:00${zone.toUpperCase()}`)
-  return { epochSeconds: minuteStart / 1000 + Number(second), fraction }
+  const part = (place: number): number => Number(match[place] ?? 0)
+  const [year, month, day] = [part(1) + CYCLE.years, part(2) - 1, part(3)]
+  const midnight = Date.UTC(year, month, day)
+  // February 30 would roll over into March.
+  if (day > 28 && midnight >= Date.UTC(year, month + 1, 1)) return undefined
+  const minutes = part(4) * 60 + part(5) - (match[8] === '-' ? -1 : 1) * (part(9) * 60 + part(10))
+  return { epochSeconds: midnight / 1000 - CYCLE.seconds + minutes * 60 + part(6), fraction: match[7] ?? '' }
 }
 
 export function compareInstants(a: Instant, b: Instant): number {

@@ -39,7 +39,8 @@ interface Place {
 export class Scheduler<Mark> {
   readonly #window: Window<Mark>
   readonly #limit: AdaptiveLimit
-  readonly #changed = new Wakeup()
+  readonly #written = new Wakeup()
+  readonly #roomMade = new Wakeup()
   readonly #batches = new Set<Promise<void>>()
   readonly #failing = new Map<Slot, Blockage>()
   /** Batches that count against the limit. In an outage they keep their places, so nothing floods the target. */
@@ -70,13 +71,13 @@ export class Scheduler<Mark> {
   /** Sends what was added, and returns when there is room for more, or on stop. */
   async room(): Promise<void> {
     this.#launch()
-    while (this.#window.isFull && !this.options.stop.aborted) await this.#changed.wait(this.options.stop)
+    while (this.#window.isFull && !this.options.stop.aborted) await this.#roomMade.wait(this.options.stop)
   }
 
   /** Returns when everything added has finished, or on stop when the writes under way have. */
   async drain(): Promise<void> {
     this.#launch()
-    while (!this.#window.isEmpty && !this.options.stop.aborted) await this.#changed.wait(this.options.stop)
+    while (!this.#window.isEmpty && !this.options.stop.aborted) await this.#roomMade.wait(this.options.stop)
     await Promise.all(this.#batches)
   }
 
@@ -89,7 +90,6 @@ export class Scheduler<Mark> {
       const batch: Promise<void> = this.#deliver(slots, place).then(() => {
         this.#batches.delete(batch)
         this.#giveUp(place)
-        this.#changed.notify()
       })
       this.#batches.add(batch)
     }
@@ -146,7 +146,7 @@ export class Scheduler<Mark> {
     for (;;) {
       if (stop.aborted) return undefined
       if (this.#writing >= this.#limit.value) {
-        await this.#changed.wait(stop)
+        await this.#written.wait(stop)
         continue
       }
       const wait = pace.take()
@@ -174,14 +174,19 @@ export class Scheduler<Mark> {
       return { error }
     } finally {
       this.#writing--
-      this.#changed.notify()
+      this.#written.notify()
     }
     this.#limit.succeeded()
     this.#failing.delete(first)
     first.sent++
     this.options.tried(completes ? jobs : [], performance.now() - started)
-    if (completes) for (const slot of slots) this.#window.finish(slot)
+    if (completes) for (const slot of slots) this.#finish(slot)
     return undefined
+  }
+
+  #finish(slot: Slot<Mark>): void {
+    this.#window.finish(slot)
+    if (!this.#window.isFull) this.#roomMade.notify()
   }
 
   /** While the row can't be stored, for lack of room in the parking or on the disk, the lane starts nothing. */
@@ -192,7 +197,7 @@ export class Scheduler<Mark> {
       try {
         if (await parking.park(slot.job, state, reason)) this.options.parked(slot.job)
         this.#failing.delete(slot)
-        return this.#window.finish(slot)
+        return this.#finish(slot)
       } catch (error) {
         this.#failing.set(slot, { job: slot.job, error: new Error(errorMessage(error), { cause }) })
         this.#stalled++

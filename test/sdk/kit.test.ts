@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { backoffMs, compareDecimals, compareValues, plainDecimal, redactor } from '../../sdk/kit/index.js'
+import { backoffMs, compareDecimals, compareValues, parseInstant, plainDecimal, redactor } from '../../sdk/kit/index.js'
 
 test.each([
   ['7.00', '7'],
@@ -67,4 +67,10 @@ test('backoff grows from its floor to its cap', () => {
   expect(waits[0]).toBeGreaterThanOrEqual(200)
   expect(waits).toEqual(waits.toSorted((a, b) => a - b))
   expect(waits[3]).toBeLessThanOrEqual(30_000)
+})
+
+test('an instant is the one that Date reads, in any year and zone, and a day that no month has is refused', () => {
+  for (const text of ['0001-01-01', '0099-12-31T23:59:59-11:30', '1969-07-20T20:17:00+05:45', '2000-02-29T00:00:00Z'])
+    expect(parseInstant(text).epochSeconds, text).toBe(Date.parse(text) / 1000)
+  expect(['1900-02-29', '2030-04-31', '2030-13-01', '2030-01-00'].map(parseInstant)).toEqual(Array(4).fill(undefined))
 })

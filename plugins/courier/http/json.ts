@@ -18,24 +18,66 @@ const OPTIONS = {
 
 /** Parses JSON and keeps every digit. Throws a SyntaxError that says where. */
 export function parseJson(text: string): Json {
-  if (nestsTooDeep(text)) throw new SyntaxError(`It nests deeper than ${MAX_DEPTH} levels`)
-  return parse(text, null, OPTIONS) as Json
+  const outline = outlineOf(text)
+  return parseNatively(text, outline) ?? (parse(text, null, OPTIONS) as Json)
 }
 
-/** Looked at before parsing, since the parser recurses. */
-function nestsTooDeep(text: string): boolean {
+/** What JSON.parse forgets: how each number was written, and how many keys there were. */
+interface Outline {
+  readonly numbers: string[]
+  keys: number
+}
+
+const [QUOTE, BACKSLASH, COLON, MINUS] = [0x22, 0x5c, 0x3a, 0x2d]
+const NUMBER = /[\d.eE+-]+/y
+const isDigit = (code: number): boolean => code >= 0x30 && code <= 0x39
+
+/** Also refuses deep nesting, before anything recurses. */
+function outlineOf(text: string): Outline {
+  const outline: Outline = { numbers: [], keys: 0 }
   let depth = 0
   for (let index = 0; index < text.length; index++) {
     const code = text.charCodeAt(index)
-    if (code === 0x22) {
-      for (index++; index < text.length && text.charCodeAt(index) !== 0x22; index++) {
-        if (text.charCodeAt(index) === 0x5c) index++
+    if (code === QUOTE) {
+      for (index++; index < text.length && text.charCodeAt(index) !== QUOTE; index++) {
+        if (text.charCodeAt(index) === BACKSLASH) index++
       }
+    } else if (code === COLON) outline.keys++
+    else if (code === MINUS || isDigit(code)) {
+      NUMBER.lastIndex = index
+      NUMBER.test(text)
+      outline.numbers.push(text.slice(index, NUMBER.lastIndex))
+      index = NUMBER.lastIndex - 1
     } else if (code === 0x5b || code === 0x7b) {
-      if (++depth > MAX_DEPTH) return true
+      if (++depth > MAX_DEPTH) throw new SyntaxError(`It nests deeper than ${MAX_DEPTH} levels`)
     } else if (code === 0x5d || code === 0x7d) depth--
   }
-  return false
+  return outline
+}
+
+/**
+ * JSON.parse with the numbers put back, which is faster than the exact parser. That one is left with bad JSON,
+ * repeated keys, and keys that start with a digit, which an object may list out of order.
+ */
+function parseNatively(text: string, { numbers, keys }: Outline): Json | undefined {
+  let [numbersSeen, keysSeen] = [0, 0]
+  function restore(value: unknown): unknown {
+    if (typeof value === 'number') return new JsonNumber(numbers[numbersSeen++] as string)
+    if (typeof value !== 'object' || value === null) return value
+    if (Array.isArray(value)) return value.map(restore)
+    const fields = value as Record<string, unknown>
+    for (const key in fields) {
+      if (!isDigit(key.charCodeAt(0))) keysSeen++
+      if (typeof fields[key] !== 'string') fields[key] = restore(fields[key])
+    }
+    return fields
+  }
+  try {
+    const json = restore(JSON.parse(text)) as Json
+    return keysSeen === keys ? json : undefined
+  } catch {
+    return undefined
+  }
 }
 
 export function isJsonObject(value: Json | undefined): value is { readonly [key: string]: Json } {
