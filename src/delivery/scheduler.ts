@@ -85,6 +85,7 @@ export class Scheduler<Mark> {
     while (this.#open < this.#limit.value && this.#stalled === 0 && !this.options.stop.aborted) {
       const slots = this.#window.take()
       if (!slots) return
+      if (!this.#window.isFull) this.#roomMade.notify()
       this.#open++
       const place = { held: true }
       const batch: Promise<void> = this.#deliver(slots, place).then(() => {

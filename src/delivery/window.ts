@@ -2,6 +2,8 @@ import { type Job, keysOf } from './job.js'
 
 export const WINDOW_ROWS = 10_000
 export const WINDOW_BYTES = 32 << 20
+/** Enough single-row writes to last until the source has given more. Rows that wait longer cost the collector more. */
+const READY_ROWS = 256
 
 export interface Slot<Mark = unknown> {
   readonly job: Job
@@ -38,7 +40,8 @@ export class Window<Mark> {
   }
 
   get isFull(): boolean {
-    return this.#all.size >= WINDOW_ROWS || this.#bytes >= WINDOW_BYTES
+    const supplied = this.#fresh.size >= READY_ROWS && this.#fresh.first?.job.route.plan.maxRows === 1
+    return supplied || this.#all.size >= WINDOW_ROWS || this.#bytes >= WINDOW_BYTES
   }
 
   add(job: Job): void {

@@ -77,16 +77,19 @@ export function compileMapper({ entity, source, feeders, tests, key, operations 
     },
 
     keys(change, writes) {
-      const keys = new Set<string>()
-      // Sorted, since two tables may list the same key columns in different orders.
-      const add = (values: string[] | undefined): unknown => values && keys.add(values.sort().join('\0'))
+      const keys: string[] = []
+      const add = (values: string[] | undefined): void => {
+        // Sorted, since two tables may list the same key columns in different orders.
+        const text = values?.length === 1 ? values[0] : values?.sort().join('\0')
+        if (text !== undefined && !keys.includes(text)) keys.push(text)
+      }
       if (change.before) add(sourceKey(change.before))
       if (change.after) add(sourceKey(change.after))
       for (const { before, after } of writes) {
         if (before) add(targetKey(before))
         if (after) add(targetKey(after))
       }
-      return [...keys]
+      return keys
     },
   }
 }

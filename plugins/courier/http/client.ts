@@ -1,5 +1,5 @@
 import { Client, type Dispatcher } from 'undici'
-import { NEVER } from '../../../sdk/kit/index.js'
+import { endOfTurn, NEVER } from '../../../sdk/kit/index.js'
 import { type ConnectOptions, guardedConnector } from './connector.js'
 
 export interface HttpRequest {
@@ -45,6 +45,7 @@ export class HttpClient {
   readonly #idle = new Map<string, Connection[]>()
   readonly #all = new Set<Connection>()
   readonly #watched = new WeakSet<AbortSignal>([NEVER])
+  #busy = 0
 
   constructor(private readonly options: ClientOptions) {}
 
@@ -68,11 +69,15 @@ export class HttpClient {
     deadline: number,
     signal?: AbortSignal,
   ): Promise<HttpAnswer> {
+    const alone = this.#busy++ === 0
     try {
       signal?.throwIfAborted()
       connection.signal = signal
-      return await connection.exchange(request, deadline - performance.now())
+      const answer = await connection.exchange(request, deadline - performance.now())
+      if (!alone) await endOfTurn()
+      return answer
     } finally {
+      this.#busy--
       connection.signal = undefined
       if (connection.isReusable) this.#idle.get(request.origin)?.push(connection)
       else {

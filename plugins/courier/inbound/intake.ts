@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto'
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import { columnValue, type Host } from '../../../sdk/index.js'
-import { errorMessage } from '../../../sdk/kit/index.js'
+import { endOfTurn, errorMessage } from '../../../sdk/kit/index.js'
 import { encodeRow } from '../queue/format.js'
 import type { Accepted, Delivery, Queue } from '../queue/queue.js'
 import { Answers } from './answers.js'
@@ -87,6 +87,7 @@ export class Intake {
     exchange.upload = upload
     if (expectsContinue) response.writeContinue()
     const sent = await this.uploads.read(request, upload)
+    await endOfTurn()
     check?.(sent)
     const encoding = headers['content-encoding']
     const body = encoding ? await this.uploads.inflate(sent, encoding, upload) : sent

@@ -4,6 +4,7 @@ import type { OutboundBinding } from '../definitions/outbound.js'
 
 type Present = Exclude<Value, null>
 
+const NEEDS_NO_ESCAPE = /^[ !#-[\]-~]*$/
 const JSON_NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?$/
 
 /** The value is not quoted: rows hold personal data, and this goes to the log. */
@@ -36,7 +37,7 @@ export function wireText(bound: OutboundBinding, value: Present): string {
       // Only white space can hold a line break, and NDJSON has no room for one.
       return text.replace(/[\r\n]+/g, ' ')
     case 'TIMESTAMP':
-      return text.replace(/^(\d{4}-\d\d-\d\d) (?=\d)/, '$1T')
+      return text[10] !== ' ' ? text : text.replace(/^(\d{4}-\d\d-\d\d) (?=\d)/, '$1T')
     default:
       return text
   }
@@ -47,5 +48,6 @@ export function wireJson(bound: OutboundBinding, value: Value): string {
   if (value === null) return 'null'
   if (Array.isArray(value)) return `[${value.map((item) => wireJson(bound, item)).join(',')}]`
   const text = wireText(bound, value)
-  return bound.type === 'STRING' || bound.type === 'TEXT' || bound.type === 'TIMESTAMP' ? JSON.stringify(text) : text
+  if (bound.type !== 'STRING' && bound.type !== 'TEXT' && bound.type !== 'TIMESTAMP') return text
+  return NEEDS_NO_ESCAPE.test(text) ? `"${text}"` : JSON.stringify(text)
 }

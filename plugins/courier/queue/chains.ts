@@ -19,7 +19,16 @@ export interface Chain {
   confirmed: Mark
 }
 
+/** An entry, and its endpoint's tail after it. */
+export interface Link {
+  readonly table: TableId
+  readonly key: string
+  readonly entry: Uint8Array
+  readonly tail: Mark
+}
+
 const TRIM_KEYS = 10_000
+const RECENT_ENTRIES = 8
 
 /** The ends of all endpoints' chains, as they are on disk. */
 export class Chains {
@@ -28,6 +37,8 @@ export class Chains {
   durable = 0
   /** Notified when `durable` moves. */
   readonly grown = new Wakeup()
+  /** The entries written last, oldest first, which spare a reader that keeps up a trip to the database. */
+  readonly #recent: Link[] = []
 
   constructor(readonly database: Database) {}
 
@@ -46,6 +57,18 @@ export class Chains {
       for await (const [key, value] of entriesIn(this.database, prefix)) this.of(key.slice(2))[end] = readMark(value)
     }
     this.advance(Math.max(0, ...[...this.byTable.values()].map(({ tail }) => tail.sequence)))
+  }
+
+  /** For an entry that is on disk. */
+  extend(link: Link): void {
+    this.of(link.table).tail = link.tail
+    if (this.#recent.push(link) > RECENT_ENTRIES) this.#recent.shift()
+  }
+
+  /** The entry that follows `sequence` directly, if it is still in memory. */
+  recentAfter(table: TableId, sequence: number): [string, Uint8Array][] | undefined {
+    const next = this.#recent.find((item) => item.table === table && readMark(item.entry).sequence === sequence)
+    return next && [[next.key, next.entry]]
   }
 
   advance(sequence: number): void {

@@ -1,6 +1,6 @@
 import type { TableId } from '../../../sdk/index.js'
-import type { Chains } from './chains.js'
-import { entryKey, entryOf, type Mark, tailKey, writeMark } from './format.js'
+import type { Chains, Link } from './chains.js'
+import { entryKey, entryOf, tailKey, writeMark } from './format.js'
 
 /** Keeps a reader's memory small, and moves waiting rows off the JS heap early. */
 const ENTRY_CHARACTERS = 128 << 10
@@ -41,21 +41,22 @@ export class Group {
     if (draft.characters >= ENTRY_CHARACTERS) seal(draft)
   }
 
-  /** Links the entries onto the chains' tails, and answers what to write and the tails after it. */
-  link(chains: Chains): { entries: [string, Uint8Array][]; tails: Map<TableId, Mark> } {
+  /** Links the entries onto the chains' tails. Answers what to write, and the entries with the tail after each. */
+  link(chains: Chains): { entries: [string, Uint8Array][]; links: Link[] } {
     const entries = [...this.alongside]
-    const tails = new Map<TableId, Mark>()
+    const links: Link[] = []
     for (const [table, draft] of this.#drafts) {
       seal(draft)
       let { tail } = chains.of(table)
       for (const { entry, last, rows } of draft.sealed) {
-        entries.push([entryKey(table, last), writeMark(tail, entry)])
+        const key = entryKey(table, last)
+        entries.push([key, writeMark(tail, entry)])
         tail = { sequence: last, rows: tail.rows + rows, bytes: tail.bytes + entry.length }
+        links.push({ table, key, entry, tail })
       }
       entries.push([tailKey(table), writeMark(tail)])
-      tails.set(table, tail)
     }
-    return { entries, tails }
+    return { entries, links }
   }
 }
 

@@ -149,13 +149,13 @@ export class LocalQueue implements Queue {
 
   async #write(group: Group): Promise<void> {
     const { chains } = this
-    const { entries, tails } = group.link(chains)
+    const { entries, links } = group.link(chains)
     const started = performance.now()
     await chains.database.write(entries)
     this.#observeCommit((performance.now() - started) / 1000)
-    for (const [table, tail] of tails) {
-      this.#freeBytes -= tail.bytes - chains.of(table).tail.bytes
-      chains.of(table).tail = tail
+    for (const link of links) {
+      this.#freeBytes -= link.entry.length
+      chains.extend(link)
     }
     chains.advance(group.last)
   }

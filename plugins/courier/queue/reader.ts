@@ -1,8 +1,8 @@
-import type { Change, ChangeBatch, Cursor, TableId } from '../../../sdk/index.js'
+import type { Change, ChangeBatch, Cursor, KeyRange, TableId } from '../../../sdk/index.js'
 import type { Chains } from './chains.js'
 import { entryRange, lastSequenceOf, positionOf, readMark, rowsOf, type StoredRow, toChange } from './format.js'
 
-const READ_BYTES = 256 << 10
+const READ_BYTES = 64 << 10
 
 /** How far one endpoint has been read. */
 interface Strand {
@@ -55,16 +55,20 @@ export async function* readChanges(
   }
 }
 
+/** A damaged entry fails the whole read, so the sound ones before it are then read one by one. */
+function readEntries({ database }: Chains, range: KeyRange): Promise<[string, Uint8Array][]> {
+  return database
+    .read({ ...range, maxBytes: READ_BYTES })
+    .catch(() => database.read({ ...range, limit: 1 }))
+    .catch((error) => (error.code === 'DATA_DAMAGED' ? [] : Promise.reject(error)))
+}
+
 async function fill(chains: Chains, strand: Strand): Promise<void> {
   const { table } = strand
   const end = chains.of(table).tail.sequence
   if (strand.read >= end) return
-  const range = entryRange(table, strand.read, end)
-  // A damaged entry fails the whole read, so the sound ones before it are then read one by one.
-  const entries = await chains.database
-    .read({ ...range, maxBytes: READ_BYTES })
-    .catch(() => chains.database.read({ ...range, limit: 1 }))
-    .catch((error) => (error.code === 'DATA_DAMAGED' ? [] : Promise.reject(error)))
+  const entries =
+    chains.recentAfter(table, strand.read) ?? (await readEntries(chains, entryRange(table, strand.read, end)))
   if (entries.length === 0) throw new BrokenChain(table, strand.read, end)
   for (const [key, entry] of entries) {
     const previous = readMark(entry).sequence

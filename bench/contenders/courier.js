@@ -1,0 +1,119 @@
+import { readFileSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { BINDINGS, COLUMNS, rowsFrom } from '../rig/row.js'
+import { freePort, until } from '../rig/scope.js'
+import { startPostgres } from '../rig/servers.js'
+
+const CLI = new URL('../../dist/cli.js', import.meta.url).pathname
+const PER_BULK = 4000
+
+/** The built `courier run`, with one pipeline. With no `api`, its target is paused. */
+async function startHub(scope, { api, concurrency = 1, env }, source, tables) {
+  const dir = scope.folder()
+  const bindings = BINDINGS.map(({ name, type }) => ({ name, type, location: name === 'id' ? 'PATH' : 'BODY' }))
+  const endpoints = [{ name: 'orders', httpVerb: 'PUT', pathTemplate: '/orders/{id}', bindings }]
+  const baseUrl = api?.url ?? `http://127.0.0.1:${await freePort()}`
+  const target = {
+    name: 'api',
+    plugin: 'courier',
+    config: { courier: { collections: [{ name: 'api', baseUrl, endpoints }] } },
+    delivery: { concurrency },
+    entities: tables.map((table) => ({ source: table, target: 'api.orders' })),
+  }
+  const pipelines = [{ name: 'bench', source, targets: [target] }]
+  writeFileSync(
+    join(dir, 'courier.yaml'),
+    JSON.stringify({ admin: { port: 0 }, allowEgress: [new URL(baseUrl).host], pipelines }),
+  )
+
+  const read = (file) => JSON.parse(readFileSync(join(dir, file)))
+  async function admin(method, path) {
+    const { url, token } = read('data/admin.json')
+    const response = await fetch(`${url}/pipelines/bench${path}`, {
+      method,
+      headers: { authorization: `Bearer ${token}` },
+    })
+    if (!response.ok) throw new Error(await response.text())
+    return response.status === 204 ? undefined : response.json()
+  }
+  const hub = {
+    dir,
+    read,
+    pause: () => admin('POST', '/pause'),
+    resume: () => admin('POST', '/resume'),
+    stored: async () => (await admin('GET', '/entities-status')).reduce((sum, { lag = 0 }) => sum + lag, 0),
+    async start() {
+      const flags = process.env.COURIER_BENCH_NODE_FLAGS?.split(' ') ?? []
+      hub.child = scope.launch(process.execPath, [...flags, CLI, 'run'], { cwd: dir, env, stdio: 'ignore' })
+      const settled = ({ state }) => state === 'streaming' || state === 'paused'
+      await until(async () => (await admin('GET', '/entities-status')).every(settled), { everyMs: 10 })
+    },
+  }
+  await hub.start()
+  if (!api) await hub.pause()
+  return hub
+}
+
+export async function courier(scope, options) {
+  const { identity, perRequest = 1, limits } = options
+  const inboundPort = await freePort()
+  const endpoints = ['orders', 'bulk'].map((name) => ({
+    name,
+    bindings: BINDINGS,
+    keyBindings: ['id'],
+    bulk: name === 'bulk',
+  }))
+  const source = {
+    plugin: 'courier',
+    tokens: [{ name: 'bench', outputFile: 'token.json' }],
+    config: {
+      inboundPort,
+      inboundTlsKeystorePath: identity,
+      ...limits,
+      courier: { collections: [{ name: 'bench', endpoints }] },
+    },
+  }
+  const hub = await startHub(scope, options, source, ['bench.orders', 'bench.bulk'])
+  const root = `${identity ? 'https' : 'http'}://127.0.0.1:${inboundPort}/bench`
+  const { token } = hub.read('token.json')
+  return Object.assign(hub, {
+    url: `${root}/${perRequest > 1 ? 'bulk' : 'orders'}`,
+    token,
+    async load(count, keys, first = 0) {
+      await hub.pause()
+      let next = 0
+      const post = async () => {
+        while (next < count) {
+          const body = JSON.stringify(rowsFrom(first + next, Math.min(PER_BULK, count - next), keys))
+          next += PER_BULK
+          const response = await fetch(`${root}/bulk`, {
+            method: 'POST',
+            body,
+            headers: { authorization: `Bearer ${token}` },
+          })
+          const text = await response.text()
+          if (response.status !== 202) throw new Error(text)
+        }
+      }
+      await Promise.all([post(), post()])
+    },
+  })
+}
+
+/** Its rows are changes to a table, ten in each transaction. */
+export async function courierOnPostgres(scope, options) {
+  const { url, query } = await startPostgres(scope, undefined, ['wal_level=logical'])
+  await query(`CREATE TABLE orders (${COLUMNS}, PRIMARY KEY (id))`)
+  const hub = await startHub(scope, options, { plugin: 'postgres', config: { url } }, ['public.orders'])
+  let loaded = 0
+  return Object.assign(hub, {
+    async load(count) {
+      await hub.pause()
+      for (const end = loaded + count; loaded < end; loaded += 10) {
+        await query(`SET synchronous_commit = ${loaded + 10 < end ? 'off' : 'on'}`)
+        const rows = JSON.stringify(rowsFrom(loaded, Math.min(10, end - loaded)))
+        await query('INSERT INTO orders SELECT * FROM json_populate_recordset(NULL::orders, $1)', [rows])
+      }
+    },
+  })
+}
