@@ -43,7 +43,8 @@ export function fileDocument(file: string, env: Environment): ConfigDocument {
     return `${shown}:${line}:${col}`
   }
   try {
-    const text = readText(file)
+    // The parser takes no lone CR for a line end, so the first comment would swallow the rest of the file.
+    const text = readText(file).replace(/\r(?!\n)/g, '\n')
     // Pretty errors would quote the source line, secrets included.
     const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true, logLevel: 'silent' })
     const problems = [...document.errors, ...document.warnings]
@@ -61,7 +62,9 @@ export function fileDocument(file: string, env: Environment): ConfigDocument {
       },
     })
     const faults: Fault[] = []
-    const unfilled: unknown = document.toJS() ?? {}
+    const unfilled: unknown = document.toJS()
+    // Read as "no pipelines", a file that a failed save left empty would remove them all.
+    if (unfilled === null) throw new Error('It is empty. For a hub with no pipeline, write "pipelines: []".')
     const value = fillIn(unfilled, [], { env, baseDir, faults })
     return { value, unfilled, baseDir, faults, locate: (path) => at(offsetOf(document, path)) }
   } catch (error) {

@@ -24,6 +24,13 @@ const faultsIn = async (text) =>
   (await checkConfig(sourceOf(text))).faults.map((line) => line.replace(/^\S*courier\.yaml:/, ''))
 const faultsOf = async (config, baseDir = tempDir()) => (await checkConfig({ config, baseDir })).faults.join('\n')
 
+test('a file with lone CRs is read whole, and an empty one is refused', async () => {
+  const text = '# A comment\nadmin:\n  port: x\n'
+  expect(await faultsIn(text.replaceAll('\n', '\r'))).toEqual([expect.stringMatching(/^3:3 "port"/)])
+  for (const empty of ['', '# A comment\n'])
+    expect(await faultsIn(empty)).toEqual([expect.stringContaining('It is empty')])
+})
+
 test('all faults come together, with line and column', async () => {
   const text = QUICKSTART.replace('inboundPort', 'inboundPrt')
     .replace('CRM_TOKEN', 'UNSET')
