@@ -27,8 +27,7 @@ const faultsOf = async (config, baseDir = tempDir()) => (await checkConfig({ con
 test('a file with lone CRs is read whole, and an empty one is refused', async () => {
   const text = '# A comment\nadmin:\n  port: x\n'
   expect(await faultsIn(text.replaceAll('\n', '\r'))).toEqual([expect.stringMatching(/^3:3 "port"/)])
-  for (const empty of ['', '# A comment\n'])
-    expect(await faultsIn(empty)).toEqual([expect.stringContaining('It is empty')])
+  for (const empty of ['', '# A comment\n']) await expect(faultsIn(empty)).rejects.toThrow('It is empty')
 })
 
 test('all faults come together, with line and column', async () => {
