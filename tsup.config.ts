@@ -13,7 +13,7 @@ const libraries = {
 
 export default defineConfig([
   {
-    entry: { ...libraries, cli: 'src/cli/main.ts' },
+    entry: { ...libraries, cli: 'src/cli/main.ts', 'http-thread': 'plugins/courier/http/thread.ts' },
     dts: { entry: libraries },
     format: 'esm',
     target: 'node20',

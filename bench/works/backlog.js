@@ -3,13 +3,12 @@ import { join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
 import { courier } from '../contenders/courier.js'
 import { startFastApi } from '../rig/apis.js'
-import { interleave, median } from '../rig/rounds.js'
+import { interleave } from '../rig/rounds.js'
 import { until } from '../rig/scope.js'
 import { loader } from '../rig/wrk.js'
-import { checkArrivals, rateOf } from './delivery.js'
+import { checkArrivals } from './delivery.js'
 
 const SIZES = { '10 M': 10_000_000, '1 M': 1_000_000 }
-const SLICES = 5
 
 function diskBytes({ dir }) {
   const sizes = readdirSync(dir, { recursive: true }).map(
@@ -47,20 +46,26 @@ async function backlog(scope, { rounds, seconds }) {
     return { 'restart, ms': performance.now() - started }
   })
 
+  const held = {}
+  for (const [name, { hub }] of Object.entries(backlogs)) held[name] = [await hub.stored(), diskBytes(hub)]
+  const delivery = await interleave(backlogs, rounds, async ({ api, hub }) => {
+    await hub.resume()
+    await setTimeout(500)
+    const [before, started] = [api.count(), performance.now()]
+    await setTimeout(1000 * seconds)
+    const rate = (1000 * (api.count() - before)) / (performance.now() - started)
+    await hub.pause()
+    return { 'delivery, rows/s': rate }
+  })
+
   const drained = {}
   for (const [name, { api, hub, size, peakMib }] of Object.entries(backlogs)) {
-    const [count, full] = [await hub.stored(), diskBytes(hub)]
+    const [count, full] = held[name]
     await hub.resume()
-    const arrivals = await api.take(count)
-    checkArrivals(name, arrivals, count, size)
-    const slice = size / SLICES
-    const rates = Array.from({ length: SLICES }, (_, index) =>
-      rateOf(arrivals.times.subarray(index * slice, (index + 1) * slice)),
-    )
+    checkArrivals(name, await api.take(count), count, size)
     await until(async () => (await hub.stored()) === 0)
     await setTimeout(5000)
     drained[name] = {
-      'delivery, rows/s': median(rates),
       'most anonymous memory, MiB': peakMib(),
       'disk still used 5 s after the drain, %': (100 * diskBytes(hub)) / full,
     }
@@ -69,7 +74,7 @@ async function backlog(scope, { rounds, seconds }) {
     figure,
     values: Object.fromEntries(Object.keys(SIZES).map((name) => [name, drained[name][figure]])),
   }))
-  return [...intake, ...restart, ...byFigure]
+  return [...intake, ...restart, ...delivery, ...byFigure]
 }
 
 export const backlogWorks = { Backlog: backlog }

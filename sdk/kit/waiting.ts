@@ -40,7 +40,7 @@ export class Wakeup {
   }
 
   notify(): void {
-    for (const wake of this.#waiters) wake()
+    if (this.#waiters.size > 0) for (const wake of this.#waiters) wake()
   }
 }
 

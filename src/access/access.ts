@@ -119,6 +119,7 @@ export class Access {
         ? 'The token is not valid for this pipeline and agent.'
         : user.role === 'MONITOR' && "The token's owner is a MONITOR."
     if (reason) return { allowed: false, status: 403, reason }
-    return { allowed: true, ...callerOf(token), mayWrite: mayWrite(user.role) }
+    const { tokenIds, collections } = callerOf(token)
+    return { allowed: true, tokenIds, collections, mayWrite: mayWrite(user.role) }
   }
 }

@@ -1,6 +1,6 @@
 import { type AgentError, errorKind, type Write } from '../../sdk/index.js'
 import type { Pace } from '../../sdk/kit/index.js'
-import { backoffMs, errorMessage, oneAtATime, sleep, Wakeup } from '../../sdk/kit/index.js'
+import { backoffMs, errorMessage, NEVER, oneAtATime, sleep, Wakeup } from '../../sdk/kit/index.js'
 import type { Delivery } from '../config/schema.js'
 import { AdaptiveLimit } from './adaptive-limit.js'
 import type { Job } from './job.js'
@@ -41,12 +41,13 @@ export class Scheduler<Mark> {
   readonly #limit: AdaptiveLimit
   readonly #written = new Wakeup()
   readonly #roomMade = new Wakeup()
-  readonly #batches = new Set<Promise<void>>()
+  readonly #settled = new Wakeup()
   readonly #failing = new Map<Slot, Blockage>()
   /** Batches that count against the limit. In an outage they keep their places, so nothing floods the target. */
   #open = 0
   /** Rejected rows are tried again one at a time, however many there are. */
   readonly #aside = oneAtATime()
+  #batches = 0
   #writing = 0
   #stalled = 0
 
@@ -78,7 +79,7 @@ export class Scheduler<Mark> {
   async drain(): Promise<void> {
     this.#launch()
     while (!this.#window.isEmpty && !this.options.stop.aborted) await this.#roomMade.wait(this.options.stop)
-    await Promise.all(this.#batches)
+    while (this.#batches > 0) await this.#settled.wait(NEVER)
   }
 
   #launch(): void {
@@ -87,12 +88,12 @@ export class Scheduler<Mark> {
       if (!slots) return
       if (!this.#window.isFull) this.#roomMade.notify()
       this.#open++
+      this.#batches++
       const place = { held: true }
-      const batch: Promise<void> = this.#deliver(slots, place).then(() => {
-        this.#batches.delete(batch)
+      void this.#deliver(slots, place).then(() => {
         this.#giveUp(place)
+        if (--this.#batches === 0) this.#settled.notify()
       })
-      this.#batches.add(batch)
     }
   }
 

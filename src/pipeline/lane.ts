@@ -194,11 +194,11 @@ export class Lane {
     this.#observeWrite(ms / 1000)
     const message = error === undefined ? undefined : this.options.redact(errorMessage(error))
     if (message !== undefined) this.#report(`A write failed: ${message}`)
-    const rows = new Map<string, number>()
-    for (const { route } of jobs) rows.set(route.entity, (rows.get(route.entity) ?? 0) + 1)
-    for (const [entity, count] of rows) {
-      if (message === undefined) this.logs.get(entity)?.consumed(count, ms)
-      else this.logs.get(entity)?.failed(count, ms, message)
+    const entities = jobs.length === 1 ? jobs : new Map(jobs.map((job) => [job.route, job])).values()
+    for (const { route } of entities) {
+      const count = jobs.length === 1 ? 1 : jobs.filter((job) => job.route === route).length
+      if (message === undefined) this.logs.get(route.entity)?.consumed(count, ms)
+      else this.logs.get(route.entity)?.failed(count, ms, message)
     }
   }
 

@@ -129,7 +129,7 @@ async function send(
       .slice(0, SHOWN_CHARACTERS)
       .toWellFormed()
   try {
-    api = await Api.open(called, TIMEOUTS, () => egress)
+    api = await Api.open(called, TIMEOUTS, egress)
     const sender = new Sender(endpoint, api)
     const exchange = await api.send(sender.call([write]))
     const { request, answer } = exchange

@@ -1,6 +1,9 @@
-import { Client, type Dispatcher } from 'undici'
+import { createSecureContext, type SecureContextOptions } from 'node:tls'
+import type { EgressSettings } from '../../../sdk/index.js'
 import { endOfTurn, NEVER } from '../../../sdk/kit/index.js'
-import { type ConnectOptions, guardedConnector } from './connector.js'
+import { type Answer, Connection, type Pending } from './connection.js'
+import type { ConnectOptions } from './connector.js'
+import { permittedAddresses } from './egress.js'
 
 export interface HttpRequest {
   /** Scheme, host and port. Nothing in `path` can change it. */
@@ -26,14 +29,15 @@ export interface ClientOptions extends ConnectOptions {
   readonly maxAnswerBytes?: number
 }
 
-export const MAX_ANSWER_BYTES = 64 << 10
-/** Renewing connections lets a change in DNS take effect. */
-const MAX_AGE_MS = 300_000
-const DEAD_SOCKET = new Set(['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE'])
-const decoder = new TextDecoder()
+/** What makes a client under the egress rule, as plain data that another thread can be given. */
+export interface ClientSettings extends Pick<ClientOptions, 'connectTimeoutMs' | 'requestTimeoutMs'> {
+  readonly tls: SecureContextOptions | undefined
+  readonly egress: EgressSettings
+}
 
-export class TimeoutError extends Error {
-  readonly code = 'REQUEST_TIMEOUT'
+export function clientFrom({ tls, egress, ...timeouts }: ClientSettings): HttpClient {
+  const addresses: ClientOptions['addresses'] = (host, port) => permittedAddresses(host, port, egress)
+  return new HttpClient({ ...timeouts, secureContext: tls && createSecureContext(tls), addresses })
 }
 
 export function isTimeout(error: unknown): boolean {
@@ -45,53 +49,64 @@ export class HttpClient {
   readonly #idle = new Map<string, Connection[]>()
   readonly #all = new Set<Connection>()
   readonly #watched = new WeakSet<AbortSignal>([NEVER])
-  #busy = 0
+  readonly #answered: [Pending, Answer][] = []
+  /** The requests under way. */
+  busy = 0
 
   constructor(private readonly options: ClientOptions) {}
 
   /** Throws for a transport error, a timeout or an abort. Any status is an answer. */
-  async send(request: HttpRequest, signal?: AbortSignal): Promise<HttpAnswer> {
-    const deadline = performance.now() + this.options.requestTimeoutMs
-    const kept = this.#idle.get(request.origin)?.pop()
-    if (signal) this.#watch(signal)
-    try {
-      return await this.#exchange(kept ?? this.#connect(request.origin), request, deadline, signal)
-    } catch (error) {
-      // The server closed an idle connection as the request went out.
-      if (!kept?.diedOnReuse) throw error
-      return this.#exchange(this.#connect(request.origin), request, deadline, signal)
-    }
-  }
-
-  async #exchange(
-    connection: Connection,
-    request: HttpRequest,
-    deadline: number,
-    signal?: AbortSignal,
-  ): Promise<HttpAnswer> {
-    const alone = this.#busy++ === 0
-    try {
+  send(request: HttpRequest, signal?: AbortSignal): Promise<Answer> {
+    return new Promise((resolve, reject) => {
       signal?.throwIfAborted()
-      connection.signal = signal
-      const answer = await connection.exchange(request, deadline - performance.now())
-      if (!alone) await endOfTurn()
-      return answer
-    } finally {
-      this.#busy--
-      connection.signal = undefined
-      if (connection.isReusable) this.#idle.get(request.origin)?.push(connection)
-      else {
-        this.#all.delete(connection)
-        void connection.destroy()
-      }
-    }
+      if (signal) this.#watch(signal)
+      const connection = this.#idle.get(request.origin)?.pop() ?? this.#connect(request.origin)
+      this.busy++
+      connection.start({
+        request,
+        deadline: performance.now() + this.options.requestTimeoutMs,
+        signal,
+        resolve,
+        reject,
+      })
+    })
   }
 
   #connect(origin: string): Connection {
-    const connection = new Connection(origin, this.options)
+    const idle = this.#idle.get(origin) ?? []
+    const connection: Connection = new Connection(origin, this.options, {
+      answered: (pending, answer, reusable) => {
+        if (reusable) idle.push(connection)
+        else this.#drop(connection)
+        this.#hand(pending, answer)
+      },
+      failed: (pending, error, diedOnReuse) => {
+        this.#drop(connection)
+        // The server closed an idle connection as the request went out.
+        if (diedOnReuse) return this.#connect(origin).start(pending)
+        this.busy--
+        pending.reject(error)
+      },
+    })
+    this.#idle.set(origin, idle)
     this.#all.add(connection)
-    if (!this.#idle.has(origin)) this.#idle.set(origin, [])
     return connection
+  }
+
+  #drop(connection: Connection): void {
+    this.#all.delete(connection)
+    // Not from inside undici's own callback.
+    queueMicrotask(() => void connection.destroy())
+  }
+
+  /** Answers that come together are handed over together, so that the next requests are made in one run. */
+  #hand(pending: Pending, answer: Answer): void {
+    if (--this.busy === 0 && this.#answered.length === 0) pending.resolve(answer)
+    else if (this.#answered.push([pending, answer]) === 1) {
+      void endOfTurn().then(() => {
+        for (const [{ resolve }, waiting] of this.#answered.splice(0)) resolve(waiting)
+      })
+    }
   }
 
   /** One listener for each signal, not for each request: a lane passes the same one every time. */
@@ -100,7 +115,7 @@ export class HttpClient {
     this.#watched.add(signal)
     signal.addEventListener('abort', () => {
       for (const connection of this.#all)
-        if (connection.signal === signal) connection.fail?.(new Error('The request was given up.'))
+        if (connection.pending?.signal === signal) connection.onError(new Error('The request was given up.'))
     })
   }
 
@@ -109,101 +124,4 @@ export class HttpClient {
     this.#all.clear()
     this.#idle.clear()
   }
-}
-
-class Connection {
-  signal: AbortSignal | undefined
-  /** Ends the exchange that is under way. */
-  fail: ((error: Error) => void) | undefined
-  diedOnReuse = false
-  readonly #client: Client
-  readonly #destroyed = new AbortController()
-  readonly #bornAt = performance.now()
-  #answered = 0
-  #spoiled = false
-
-  constructor(
-    origin: string,
-    private readonly options: ClientOptions,
-  ) {
-    const connect = guardedConnector(options, this.#destroyed.signal)
-    this.#client = new Client(origin, { connect, headersTimeout: 0, bodyTimeout: 0 })
-    this.#client.on('connect', () => {
-      this.#answered = 0
-    })
-  }
-
-  get isReusable(): boolean {
-    return !this.#spoiled && performance.now() - this.#bornAt < MAX_AGE_MS
-  }
-
-  exchange({ method, path, headers, body }: HttpRequest, timeoutMs: number): Promise<HttpAnswer> {
-    const { maxAnswerBytes = MAX_ANSWER_BYTES, requestTimeoutMs } = this.options
-    return new Promise((resolve, reject) => {
-      const chunks: Buffer[] = []
-      let size = 0
-      let status = 0
-      let rawHeaders: Buffer[] = []
-      const fail = (error: Error): void => {
-        clearTimeout(timer)
-        if (this.fail !== fail) return
-        this.fail = undefined
-        this.#spoiled = true
-        this.diedOnReuse =
-          this.#answered > 0 && status === 0 && DEAD_SOCKET.has(String((error as { code?: string }).code))
-        reject(error)
-      }
-      const finish = (): void => {
-        clearTimeout(timer)
-        this.fail = undefined
-        this.#answered++
-        resolve({
-          status,
-          header: (name) => findHeader(rawHeaders, name),
-          text: () => decoder.decode(Buffer.concat(chunks, Math.min(size, maxAnswerBytes))),
-        })
-      }
-      const timer = setTimeout(
-        () => fail(new TimeoutError(`No whole answer within ${requestTimeoutMs} ms.`)),
-        Math.ceil(timeoutMs),
-      )
-      this.fail = fail
-      this.#client.dispatch(
-        { method: method as Dispatcher.HttpMethod, path, headers: headers as string[], body },
-        {
-          onConnect() {},
-          onHeaders(code, raw) {
-            status = code
-            rawHeaders = raw
-            return true
-          },
-          onData: (chunk) => {
-            chunks.push(Buffer.from(chunk))
-            size += chunk.length
-            if (size <= maxAnswerBytes) return true
-            this.#spoiled = true
-            finish()
-            return false
-          },
-          onComplete: finish,
-          onError: fail,
-        },
-      )
-    })
-  }
-
-  destroy(): Promise<void> {
-    this.#spoiled = true
-    const destroyed = this.#client.destroy()
-    // Reaches a socket that is still connecting, which the client doesn't hold yet.
-    this.#destroyed.abort()
-    return destroyed
-  }
-}
-
-function findHeader(raw: readonly Buffer[], lowerCaseName: string): string | undefined {
-  const index = raw.findIndex(
-    (part, place) => place % 2 === 0 && part.toString('latin1').toLowerCase() === lowerCaseName,
-  )
-  return index < 0 ? undefined : raw[index + 1]?.toString('latin1')
 }

@@ -1,6 +1,6 @@
 import type { LookupAddress } from 'node:dns'
 import type { LookupFunction } from 'node:net'
-import { createSecureContext, type SecureContext } from 'node:tls'
+import { createSecureContext, type SecureContext, type SecureContextOptions } from 'node:tls'
 import { buildConnector } from 'undici'
 import type { SettingsOf } from '../../../sdk/index.js'
 import { loadAuthorities, loadIdentity } from '../../../sdk/kit/index.js'
@@ -17,13 +17,16 @@ export interface ConnectOptions {
   readonly dial?: typeof buildConnector | undefined
 }
 
-export async function secureContextOf(tls: TlsSettings | undefined): Promise<SecureContext | undefined> {
-  if (!tls) return undefined
+export async function readTls(tls: TlsSettings): Promise<SecureContextOptions> {
   const { keystorePath, keystorePassword, keyAlias, truststorePath, truststorePassword } = tls
-  return createSecureContext({
+  return {
     ...(keystorePath && (await loadIdentity({ path: keystorePath, password: keystorePassword, alias: keyAlias }))),
     ...(truststorePath && { ca: await loadAuthorities({ path: truststorePath, password: truststorePassword }) }),
-  })
+  }
+}
+
+export async function secureContextOf(tls: TlsSettings | undefined): Promise<SecureContext | undefined> {
+  return tls && createSecureContext(await readTls(tls))
 }
 
 export const hostOf = ({ hostname }: { hostname: string }): string => hostname.replace(/^\[|\]$/g, '')

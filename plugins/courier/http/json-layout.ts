@@ -32,12 +32,16 @@ function container(fields: Fields): Part {
       return items.length === 0 ? undefined : `[${Array.from(items, (item) => item ?? 'null').join(',')}]`
     }
   }
-  const members = parts.map((part, index) => ({ part, label: `${JSON.stringify(steps[index])}:` }))
+  const members = parts.map((part, index) => ({
+    part,
+    first: `{${JSON.stringify(steps[index])}:`,
+    later: `,${JSON.stringify(steps[index])}:`,
+  }))
   return (values) => {
     let text = ''
-    for (const { part, label } of members) {
+    for (const { part, first, later } of members) {
       const value = part(values)
-      if (value !== undefined) text += (text === '' ? '{' : ',') + label + value
+      if (value !== undefined) text += (text === '' ? first : later) + value
     }
     return text === '' ? undefined : `${text}}`
   }

@@ -14,6 +14,9 @@ export type Fit = (given: Exclude<Json, null>, isText: boolean) => Fitted | Misf
 
 const MAX_NUMBER_CHARACTERS = 64
 const RFC_3339 = /^\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)$/
+/** Needs no calendar and no rewriting, as most times don't. */
+const PLAIN_TIME =
+  /^[1-9]\d{3}-(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])T(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?(?:Z|[+-](?:[01]\d|2[0-3]):[0-5]\d)$/
 /** The years 1 to 9999, which every database takes. */
 const EPOCH_RANGE = { min: -62_135_596_800n, max: 253_402_300_799n }
 
@@ -102,6 +105,7 @@ function fitJson(given: Json, isText: boolean): string | Misfit {
 
 function fitTimestamp(given: Json): string | Misfit {
   const text = scalarText(given)
+  if (PLAIN_TIME.test(text)) return text
   if (RFC_3339.test(text) && parseInstant(text) && !text.startsWith('0000')) return text.toUpperCase().replace(' ', 'T')
   const hint = plainDecimal(text) ? ' For a number, set "format" to epochSeconds or epochMillis.' : ''
   return new Misfit(`${shown(given)} is not an RFC 3339 time with a zone, such as 2030-01-31T12:00:00Z.${hint}`)

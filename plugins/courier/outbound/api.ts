@@ -1,12 +1,13 @@
 import { type EgressSettings, type Position, unavailable } from '../../../sdk/index.js'
 import { errorMessage, type Redact, redactor } from '../../../sdk/kit/index.js'
 import type { Called, OutboundCollection, TargetSettings } from '../definitions/outbound.js'
-import { type HttpAnswer, HttpClient, type HttpRequest, isTimeout } from '../http/client.js'
-import { hostOf, portOf, secureContextOf } from '../http/connector.js'
+import { type HttpAnswer, type HttpRequest, isTimeout } from '../http/client.js'
+import { hostOf, portOf, readTls } from '../http/connector.js'
 import { describeRequest } from '../http/describe.js'
 import { permittedAddresses } from '../http/egress.js'
 import { headerValue, positionHeader } from '../http/headers.js'
 import { signature, signingKey } from '../http/standard-webhooks.js'
+import { ThreadedClient } from '../http/threaded-client.js'
 import { type OAuthSettings, OAuthTokens } from './oauth.js'
 
 export type Timeouts = Pick<TargetSettings, 'connectTimeoutMs' | 'requestTimeoutMs'>
@@ -36,6 +37,7 @@ const REMEMBERED_SECRETS = 16
 export class Api {
   readonly redact: Redact = (text) => this.#redact(text)
   readonly #base: URL
+  readonly #origin: string
   readonly #basePath: string
   readonly #secrets: string[]
   readonly #learned = new Set<string>()
@@ -46,11 +48,12 @@ export class Api {
 
   private constructor(
     private readonly called: Called,
-    private readonly client: HttpClient,
-    private readonly egress: () => EgressSettings,
+    private readonly client: ThreadedClient,
+    private readonly egress: EgressSettings,
   ) {
     const { baseUrl, auth, sign } = called.collection
     this.#base = new URL(baseUrl)
+    this.#origin = this.#base.origin
     this.#basePath = this.#base.pathname.replace(/\/+$/, '')
     this.#secrets = secretsOf(called)
     this.#redact = redactor(this.#secrets)
@@ -62,11 +65,9 @@ export class Api {
         : undefined
   }
 
-  static async open(called: Called, timeouts: Timeouts, egress: () => EgressSettings): Promise<Api> {
-    const secureContext = await secureContextOf(called.collection.tls)
-    const addresses = (host: string, port: number): ReturnType<typeof permittedAddresses> =>
-      permittedAddresses(host, port, egress())
-    return new Api(called, new HttpClient({ ...timeouts, secureContext, addresses }), egress)
+  static async open(called: Called, timeouts: Timeouts, egress: EgressSettings): Promise<Api> {
+    const { tls } = called.collection
+    return new Api(called, new ThreadedClient({ ...timeouts, tls: tls && (await readTls(tls)), egress }), egress)
   }
 
   get collection(): OutboundCollection {
@@ -75,7 +76,7 @@ export class Api {
 
   /** Throws if the egress rule refuses the API, so that a lane can say so before it has a row. */
   async checkEgress(): Promise<void> {
-    await permittedAddresses(hostOf(this.#base), portOf(this.#base), this.egress())
+    await permittedAddresses(hostOf(this.#base), portOf(this.#base), this.egress)
   }
 
   #learn(secret: string): void {
@@ -108,10 +109,10 @@ export class Api {
     { method, path, headers: own, contentType, body, idempotencyKey, position }: Call,
     token: string | undefined,
   ): HttpRequest {
-    const headers = [...own, ...this.#credential.headers, 'idempotency-key', idempotencyKey]
-    const lacks = (name: string): boolean => !own.some((text, index) => index % 2 === 0 && text.toLowerCase() === name)
-    if (contentType && lacks('content-type')) headers.push('content-type', contentType)
-    if (lacks('user-agent')) headers.push('user-agent', 'courier-agent')
+    const headers = ['idempotency-key', idempotencyKey]
+    if (contentType && lacks(own, 'content-type')) headers.push('content-type', contentType)
+    if (lacks(own, 'user-agent')) headers.push('user-agent', 'courier-agent')
+    headers.push(...own, ...this.#credential.headers)
     if (position) headers.push('courier-position', positionHeader(position))
     if (token) headers.push('authorization', `Bearer ${token}`)
     if (this.#signingKey) {
@@ -121,13 +122,16 @@ export class Api {
     }
     const { query } = this.#credential
     const whole = this.#basePath + path + (query && `${path.includes('?') ? '&' : '?'}${query}`)
-    return { origin: this.#base.origin, method, path: whole[0] === '/' ? whole : `/${whole}`, headers, body }
+    return { origin: this.#origin, method, path: whole[0] === '/' ? whole : `/${whole}`, headers, body }
   }
 
   close(): Promise<void> {
     return this.client.close()
   }
 }
+
+const lacks = (headers: readonly string[], name: string): boolean =>
+  !headers.some((text, index) => index % 2 === 0 && text.toLowerCase() === name)
 
 const basicOf = ({ username, password }: NonNullable<OutboundCollection['auth']>): string =>
   Buffer.from(`${username}:${password}`).toString('base64')

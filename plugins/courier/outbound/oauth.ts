@@ -1,8 +1,9 @@
 import { unavailable } from '../../../sdk/index.js'
 import { errorMessage, isRecord, type Redact } from '../../../sdk/kit/index.js'
-import type { HttpAnswer, HttpClient, HttpRequest } from '../http/client.js'
+import type { HttpAnswer, HttpRequest } from '../http/client.js'
 import { describeAnswer, describeRequest } from '../http/describe.js'
 import { retryAfterMs } from '../http/headers.js'
+import type { ThreadedClient } from '../http/threaded-client.js'
 
 export interface OAuthSettings {
   readonly tokenUrl: string
@@ -24,7 +25,7 @@ export class OAuthTokens {
 
   constructor(
     private readonly settings: OAuthSettings,
-    private readonly client: HttpClient,
+    private readonly client: ThreadedClient,
     /** Told of each secret that arises, before anything could quote it. */
     private readonly learn: (secret: string) => void,
     private readonly redact: Redact,

@@ -52,8 +52,7 @@ export const httpTarget: TargetRole<TargetSettings, typeof targetSettingsSchema>
         const called = collections.find(({ collection }) => collection.name === table.schema)
         const endpoint = called?.endpoints.find(({ name }) => name === table.name)
         if (!called || !endpoint) throw new Error(`There is no outbound endpoint ${tableId(table)}.`)
-        const opened =
-          apis.get(called) ?? (await Api.open(called, { connectTimeoutMs, requestTimeoutMs }, () => host.egress))
+        const opened = apis.get(called) ?? (await Api.open(called, { connectTimeoutMs, requestTimeoutMs }, host.egress))
         // Another lane may have been quicker. An Api that has sent nothing holds nothing to close.
         const api = apis.get(called) ?? opened
         apis.set(called, api)
