@@ -125,9 +125,10 @@ export interface Target extends Agent {
 
   /**
    * The receipt stored by this lane's last write. A target that has this method stores `context.receipt`
-   * atomically with the rows, and in return is never sent a streamed change twice.
+   * atomically with the rows, and in return is never sent a streamed change twice. From this call on, it must
+   * refuse the lane's writes that have a lower `epoch`.
    */
-  receipt?(lane: string): Promise<string | undefined>
+  receipt?(lane: string, epoch?: number): Promise<string | undefined>
 }
 
 export interface Plan {
@@ -171,4 +172,6 @@ export interface WriteContext {
   readonly signal: AbortSignal
   /** Opaque text, given to targets that have a `receipt` method. */
   readonly receipt?: string
+  /** In a cluster: higher each time that the lane moves to another node. */
+  readonly epoch?: number | undefined
 }

@@ -15,12 +15,26 @@ export interface Host {
   readonly masks: boolean
   /** A person has agreed to go on past damaged data in this run. */
   readonly acceptLoss: boolean
-  /** A private database that outlives restarts. Refused if it was made with another `format`. */
+  /** Set in a cluster, where the agent is open on every node. */
+  readonly cluster?: Cluster | undefined
+  /** A private database that outlives restarts, and that a cluster's nodes share. Refused if it has another `format`. */
   database(name: string, format: number): Promise<Database>
   /** Whether a bearer token may call this agent. Cheap and always current, so don't cache it. */
   authorize(token: string): Verdict
   /** A table of an agent that has `rows`: `NAME` in this pipeline, or `PIPELINE/NAME`. Ask anew for each request. */
   table(agent: string, table: TableId): Promise<TableAccess>
+}
+
+/** The cluster's PostgreSQL. Names without a schema are those of the hub's own. */
+export interface Cluster {
+  /** Runs `sql` once for the whole cluster. Refused if it was run with another `format`. */
+  install(name: string, format: number, sql: string): Promise<void>
+  /** One statement, committed synchronously. Values come back as text. After a throw it may have been committed. */
+  query(sql: string, values?: readonly unknown[], signal?: AbortSignal): Promise<(string | null)[][]>
+  /** Calls `heard` after each `pg_notify('courier', topic)`, and when one may have been missed. Answers how to stop. */
+  listen(topic: string, heard: () => void): () => void
+  /** Why this node may be behind on tokens and definitions, if it may be. It must accept nothing meanwhile. */
+  trouble(): string | undefined
 }
 
 /** As `Rows`, with masked columns masked. A filter on such a column, or a mask as a value, is `rejected`. */

@@ -17,6 +17,7 @@ export { columnValue, tableId } from './data.js'
 export type { AgentError } from './errors.js'
 export { errorKind, invalid, rejected, unavailable } from './errors.js'
 export type {
+  Cluster,
   Database,
   EgressSettings,
   Host,

@@ -43,6 +43,8 @@ export interface Role<Agent, Settings = unknown, Schema = JsonSchema> {
    * and a target's is handed to `prepare`; a source column with no place in a target table is an error.
    */
   readonly evolves?: boolean
+  /** It keeps nothing on its machine, and may be open on several at once. A cluster refuses any other role. */
+  readonly clusters?: boolean
   /** Pure. The resources that these settings spell out. */
   declares?(settings: Settings): DeclaredResource[]
   /** Called at any time, also with no hub running. Binds no port and creates nothing. */
@@ -59,6 +61,8 @@ export interface Role<Agent, Settings = unknown, Schema = JsonSchema> {
 export interface SourceRole<Settings = unknown, Schema = JsonSchema> extends Role<Source<Settings>, Settings, Schema> {
   /** A place inside the settings where the hub's `tokens` list may also stand. */
   readonly tokensAt?: readonly string[]
+  /** The settings, such as a port, that each node of a cluster takes from its own file. */
+  readonly nodeSettings?: readonly string[]
 }
 
 export interface TargetRole<Settings = unknown, Schema = JsonSchema> extends Role<Target, Settings, Schema> {

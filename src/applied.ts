@@ -1,9 +1,11 @@
 import { hash } from 'node:crypto'
 import { type Plugin, type Resource, type Table, type TableId, tableId } from '../sdk/index.js'
+import { type SharedFile, without } from './cluster/shared-file.js'
 import { loadPlugin } from './config/plugins.js'
 import { type AgentSpec, type PipelineSpec, pipelineKey, type SourceSpec, type TargetSpec } from './config/setup.js'
 import { NOTHING_STORED, type Stored } from './config/stored.js'
-import type { DataDir } from './state/data-dir.js'
+import type { State } from './state/state.js'
+import type { StoreEntry } from './state/store.js'
 
 type Plain<Spec> = Omit<Spec, 'plugin' | 'role'>
 
@@ -20,13 +22,14 @@ export interface AppliedPipeline {
   readonly tables: Readonly<Record<TableId, readonly string[]>>
 }
 
-export function toApplied(spec: PipelineSpec, found: readonly Table[]): AppliedPipeline {
+export function toApplied(spec: PipelineSpec, found: readonly Table[], inCluster: boolean): AppliedPipeline {
   const tables = Object.fromEntries(found.map((table) => [tableId(table), table.columns.map(({ name }) => name)]))
   const plain = <Spec extends AgentSpec>({ plugin: _plugin, role: _role, ...rest }: Spec): Plain<Spec> => rest
+  const shared = without(spec.source.settings, spec.source.role.nodeSettings)
   return {
     key: pipelineKey(spec),
     name: spec.name,
-    source: plain(spec.source),
+    source: inCluster ? { ...plain(spec.source), settings: shared } : plain(spec.source),
     targets: spec.targets.map(plain),
     tables,
   }
@@ -64,17 +67,24 @@ export interface Applied {
   /** A digest of each resource, to tell the ones that a change saves. */
   readonly resources: readonly string[]
   readonly stored: Stored
+  /** Only in a cluster. */
+  readonly file?: SharedFile | undefined
 }
+
+/** Equal for two records under which a cluster's nodes would run alike. */
+export const configIdOf = ({ file, stored }: Pick<Applied, 'file' | 'stored'>): string =>
+  hash('sha256', JSON.stringify([file?.digest, stored]), 'base64url')
 
 export const digestOf = ({ kind, id, value }: Resource): string =>
   hash('sha256', JSON.stringify([kind, id, value]), 'base64url')
 
 /** Sealed whole, since settings and resources hold secrets. */
-export async function readApplied({ store, sealer }: DataDir): Promise<Applied> {
-  const sealed = await store.get<string>('applied')
+export async function readApplied({ store, sealer }: State, key: 'applied' | 'proposed' = 'applied'): Promise<Applied> {
+  const sealed = await store.get<string>(key)
   return sealed === undefined ? { pipelines: [], resources: [], stored: NOTHING_STORED } : sealer.unseal(sealed)
 }
 
-export function writeApplied({ store, sealer }: DataDir, applied: Applied): Promise<void> {
-  return store.write([['applied', sealer.seal(applied)]])
+export function appliedEntries({ sealer }: State, applied: Applied): StoreEntry[] {
+  const version: StoreEntry[] = applied.file ? [['version/config', configIdOf(applied)]] : []
+  return [['applied', sealer.seal(applied)], ...version]
 }

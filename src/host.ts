@@ -4,9 +4,10 @@ import type { EgressSettings, Host } from '../sdk/index.js'
 import type { Redact } from '../sdk/kit/index.js'
 import type { Access } from './access/access.js'
 import { SignIn } from './access/sign-in.js'
+import type { ClusterNode } from './cluster/node.js'
 import type { AgentSpec } from './config/setup.js'
 import type { HubMetrics } from './metrics.js'
-import type { DataDir } from './state/data-dir.js'
+import type { State } from './state/state.js'
 import type { Store } from './state/store.js'
 
 export interface AgentHost extends Host {
@@ -26,15 +27,16 @@ export class Services {
   findTable!: Host['table']
 
   constructor(
-    readonly dataDir: DataDir,
+    readonly state: State,
     readonly access: Access,
     readonly log: Logger,
     readonly metrics: HubMetrics,
     readonly redact: Redact,
     private readonly acceptLoss: boolean,
+    readonly cluster?: ClusterNode,
   ) {
-    this.hubId = dataDir.hubId
-    this.store = dataDir.store
+    this.hubId = state.hubId
+    this.store = cluster?.store ?? state.store
     this.signIn = new SignIn(access)
   }
 
@@ -53,15 +55,12 @@ export class Services {
         return services.maskedColumns.length > 0
       },
       acceptLoss: this.acceptLoss,
-      database: (name, format) => this.dataDir.database(`${pipeline}/${agent}`, name, format),
+      cluster: this.cluster?.forAgents,
+      database: (name, format) => this.state.database(`${pipeline}/${agent}`, name, format),
       authorize: (token) => this.access.authorizeAgent(token, pipeline, agent),
       table: (name, table) => this.findTable(name.includes('/') ? name : `${pipeline}/${name}`, table),
       release: metrics.release,
     }
-  }
-
-  dropDatabases(agent: string): Promise<void> {
-    return this.dataDir.dropDatabases(agent)
   }
 
   /** Runs a stopping task with a signal that aborts when its time is up. */

@@ -1,16 +1,21 @@
+import { existsSync } from 'node:fs'
 import { isDeepStrictEqual } from 'node:util'
 import type { Logger } from 'pino'
 import type { ExampleRequest, Path } from '../sdk/index.js'
-import { oneAtATime } from '../sdk/kit/index.js'
+import { errorMessage, oneAtATime } from '../sdk/kit/index.js'
 import { Access } from './access/access.js'
 import { writeAdminFile } from './access/token-files.js'
 import { type AdminServer, startAdminServer } from './admin/server.js'
 import { readApplied } from './applied.js'
+import { keepBalanced } from './cluster/balancer.js'
+import { ClusterNode } from './cluster/node.js'
+import { digestOfFile, documentOf, NODE_KEYS, type SharedFile, shareFile } from './cluster/shared-file.js'
+import { ClusterState } from './cluster/state.js'
 import { loadSetup } from './config/check.js'
 import { type ConfigDocument, ConfigError } from './config/document.js'
 import { describeFaults } from './config/inspect.js'
 import { resolveSetup } from './config/resolve.js'
-import type { Setup } from './config/setup.js'
+import type { Loaded, Setup } from './config/setup.js'
 import { allowsLocalEgress, type ConfigSource } from './config/source.js'
 import type { Edit, Stored } from './config/stored.js'
 import { Services } from './host.js'
@@ -20,6 +25,8 @@ import type { HubStatus } from './pipeline/status.js'
 import { Refusal } from './refusal.js'
 import { Runtime } from './runtime.js'
 import { DataDir } from './state/data-dir.js'
+import type { State } from './state/state.js'
+import type { Candidate } from './vet.js'
 
 export type HubOptions = ConfigSource & { readonly log?: LogOptions | undefined }
 
@@ -58,24 +65,27 @@ export async function createHub(options: HubOptions): Promise<Hub> {
   return new CoreHub(options, await loadSetup(options))
 }
 
-interface Loaded {
-  readonly document: ConfigDocument
-  readonly setup: Setup
-}
+const OUTDATED_FILE =
+  "The cluster has moved on from this node's configuration file, and the node runs the cluster's. To make this file the cluster's again: courier reload"
 
 class CoreHub implements Hub {
   readonly log: Logger
   readonly #secrets = new Secrets()
   /** Starting, stopping and every change between them go one at a time. */
   readonly #inTurn = oneAtATime()
-  #dataDir: DataDir | undefined
+  #state: State | undefined
+  #cluster: ClusterNode | undefined
   #runtime: Runtime | undefined
   #admin: AdminServer | undefined
+  #catchingUp: Promise<unknown> | undefined
+  /** The configuration that runs. In a cluster it may be another node's file. */
+  #document: ConfigDocument
 
   constructor(
     private options: HubOptions,
     private loaded: Loaded,
   ) {
+    this.#document = loaded.document
     this.log = createLog(options.log ?? {}, this.#secrets.redact)
   }
 
@@ -89,40 +99,34 @@ class CoreHub implements Hub {
       const request = listener.example?.()
       const { tokens } = spec.source
       const token = tokens.find(({ collections }) => request && collections.includes(request.collection)) ?? tokens[0]
+      // In a cluster, another node may have made the token.
+      const tokenFile = token && existsSync(token.outputFile) ? token.outputFile : undefined
       return {
         pipeline: spec.name,
         url: listener.url,
-        example: request && { ...request, tokenFile: token?.outputFile },
+        example: request && { ...request, tokenFile },
       }
     })
   }
 
   start({ force = false, acceptLoss = false }: StartOptions = {}): Promise<void> {
     return this.#inTurn(async () => {
-      if (this.#dataDir) throw new Error('The hub is running already.')
-      const { log } = this
-      const { setup } = this.loaded
-      const masterKey = this.#env.COURIER_MASTER_KEY
-      this.#secrets.add([...setup.secrets, masterKey ?? ''])
+      if (this.#state) throw new Error('The hub is running already.')
       try {
-        this.#dataDir = await DataDir.open(setup.dataDir, { masterKey, acceptLoss, log })
-        const access = await Access.load(this.#dataDir.store)
-        const services = new Services(this.#dataDir, access, log, new HubMetrics(), this.#secrets.redact, acceptLoss)
-        const runtime = new Runtime(services, this.options.plugins ?? [])
-        this.#runtime = runtime
-        if (setup.admin.enabled) {
-          const control = {
-            runtime,
-            change: this.#change.bind(this),
-            reload: this.reload.bind(this),
-            edit: this.#edit.bind(this),
-            document: () => this.loaded.document,
-          }
-          this.#admin = await startAdminServer(setup.admin, control)
-          services.egress = { ...services.egress, adminPort: this.#admin.port }
-          await writeAdminFile(access, setup.dataDir, this.#admin)
+        const runtime = await this.#open(acceptLoss)
+        const first = async (): Promise<void> => {
+          await this.#writeAdminFile(runtime)
+          const { file, stored } = await readApplied(runtime.services.state)
+          // A node that merely restarts must not undo a change that was made on another.
+          const outdated = !force && file?.replaced.includes(digestOfFile(this.loaded))
+          if (outdated) this.log.warn(OUTDATED_FILE)
+          await this.#apply(runtime, this.loaded, outdated ? file : this.#shared(this.loaded, file), { stored, force })
         }
-        await this.#apply(runtime, this.loaded.document, (await readApplied(this.#dataDir)).stored, force)
+        const cluster = this.#cluster
+        if (!cluster) return await first()
+        await cluster.exclusively(first)
+        cluster.membership.each(() => cluster.isBehind && this.#catchUpSoon(cluster))
+        await keepBalanced(cluster, () => runtime.targets.flatMap(({ seats }) => seats))
       } catch (error) {
         await this.#close()
         throw this.#withoutSecrets(error)
@@ -130,21 +134,53 @@ class CoreHub implements Hub {
     })
   }
 
+  async #open(acceptLoss: boolean): Promise<Runtime> {
+    const { log } = this
+    const { dataDir, cluster, admin, secrets } = this.loaded.setup
+    const masterKey = this.#env.COURIER_MASTER_KEY
+    this.#secrets.add([...secrets, masterKey ?? ''])
+    if (cluster) {
+      const state = await ClusterState.open(cluster, dataDir, masterKey)
+      this.#state = state
+      this.#cluster = new ClusterNode(state, cluster.leaseMs, log)
+    } else this.#state = await DataDir.open(dataDir, { masterKey, acceptLoss, log })
+    const access = await (this.#cluster?.loadAccess() ?? Access.load(this.#state.store))
+    const { redact } = this.#secrets
+    const services = new Services(this.#state, access, log, new HubMetrics(), redact, acceptLoss, this.#cluster)
+    const runtime = new Runtime(services, this.options.plugins ?? [])
+    this.#runtime = runtime
+    if (!admin.enabled) return runtime
+    this.#admin = await startAdminServer(admin, {
+      runtime,
+      change: this.#change.bind(this),
+      reload: this.reload.bind(this),
+      edit: this.#edit.bind(this),
+      document: () => this.#document,
+    })
+    services.egress = { ...services.egress, adminPort: this.#admin.port }
+    return runtime
+  }
+
+  async #writeAdminFile({ services: { access, cluster, state } }: Runtime): Promise<void> {
+    if (this.#admin) await writeAdminFile(access, this.loaded.setup.dataDir, this.#admin, cluster && state)
+  }
+
   reload({ force = false, config }: { force?: boolean | undefined; config?: object } = {}): Promise<void> {
     return this.#change(async (runtime) => {
       const { plugins, env, log } = this.options
       const options = config ? { config, baseDir: this.loaded.document.baseDir, plugins, env, log } : this.options
       const loaded = await loadSetup(options)
-      for (const key of ['dataDir', 'admin'] as const) {
+      for (const key of NODE_KEYS) {
         if (isDeepStrictEqual(loaded.setup[key], this.loaded.setup[key])) continue
         throw new ConfigError([`${loaded.document.locate([key])} "${key}" changes only with a restart.`])
       }
       const renewTls = await this.#admin?.readKeystore()
-      await this.#apply(runtime, loaded.document, runtime.setup?.stored, force)
+      const { file, stored } = await readApplied(runtime.services.state)
+      await this.#apply(runtime, loaded, this.#shared(loaded, file), { stored, force })
       renewTls?.()
-      if (this.#admin) await writeAdminFile(runtime.services.access, loaded.setup.dataDir, this.#admin)
       this.options = options
       this.loaded = loaded
+      await this.#writeAdminFile(runtime)
       this.log.info('The configuration was reloaded.')
     })
   }
@@ -169,32 +205,73 @@ class CoreHub implements Hub {
     return this.options.env ?? process.env
   }
 
-  /** The one way in for start, reload and the admin API. */
-  async #apply(
-    runtime: Runtime,
-    document: ConfigDocument,
-    stored: Stored | undefined,
-    force: boolean,
-    edited?: Path,
-  ): Promise<void> {
+  #shared(own: Loaded, earlier: SharedFile | undefined): SharedFile | undefined {
+    return this.#cluster && shareFile(own, earlier)
+  }
+
+  async #resolve(own: Loaded, file: SharedFile | undefined, stored: Stored): Promise<Omit<Candidate, 'force'>> {
+    const document = documentOf(file, own)
     const { setup, faults } = await resolveSetup(document, this.options.plugins ?? [], stored)
     if (faults.length > 0) throw new ConfigError(describeFaults(faults, document, setup))
     this.#secrets.add(setup.secrets)
-    const allowLocalEgress = allowsLocalEgress(this.options)
-    await runtime.apply({ document, setup, allowLocalEgress, force, edited })
+    return { document, setup, file, allowLocalEgress: allowsLocalEgress(this.options) }
+  }
+
+  /** The one way in for start, reload and the admin API. */
+  async #apply(
+    runtime: Runtime,
+    own: Loaded,
+    file: SharedFile | undefined,
+    { stored, force, path }: { stored: Stored; force: boolean; path?: Path },
+  ): Promise<void> {
+    const candidate = await this.#resolve(own, file, stored)
+    await runtime.apply({ ...candidate, force, edited: path })
+    this.#document = candidate.document
   }
 
   #edit(force: boolean, edit: (setup: Setup) => Edit): Promise<void> {
     return this.#change(async (runtime) => {
-      const { stored, path } = edit(runtime.running)
-      await this.#apply(runtime, this.loaded.document, stored, force, path)
+      const { file } = await readApplied(runtime.services.state)
+      await this.#apply(runtime, this.loaded, file, { ...edit(runtime.running), force })
     })
   }
 
-  #change<T>(task: (runtime: Runtime) => Promise<T>): Promise<T> {
-    return this.#inTurn(async () => {
-      if (!this.#runtime) throw new Refusal('CONFLICT', 'The hub is not running.')
-      return task(this.#runtime).catch((error) => Promise.reject(this.#withoutSecrets(error)))
+  /** The cluster's turn comes before this hub's, which must stay free to follow the node whose turn it is. */
+  async #change<T>(task: (runtime: Runtime) => Promise<T>): Promise<T> {
+    // A start that is under way has them the other way round.
+    if (this.#cluster) await this.#inTurn(async () => {})
+    const inTurn = (): Promise<T> =>
+      this.#inTurn(async () => {
+        if (!this.#runtime) throw new Refusal('CONFLICT', 'The hub is not running.')
+        await this.#catchUp(this.#runtime)
+        return task(this.#runtime)
+      })
+    return (this.#cluster?.exclusively(inTurn) ?? inTurn()).catch((error) =>
+      Promise.reject(this.#withoutSecrets(error)),
+    )
+  }
+
+  /** Not awaited, since the turn at hand may be the one that stops the node. */
+  #catchUpSoon(cluster: ClusterNode): void {
+    this.#catchingUp ??= this.#inTurn(async () => this.#runtime && this.#catchUp(this.#runtime))
+      .catch((error) => cluster.outage() ?? this.log.warn(`The configuration can't be read: ${errorMessage(error)}`))
+      .finally(() => {
+        this.#catchingUp = undefined
+      })
+  }
+
+  async #catchUp(runtime: Runtime): Promise<void> {
+    await this.#cluster?.catchUp({
+      follow: async ({ file, stored }) => {
+        try {
+          const candidate = await this.#resolve(this.loaded, file, stored)
+          await runtime.follow(candidate)
+          this.#document = candidate.document
+        } catch (error) {
+          throw this.#withoutSecrets(error)
+        }
+      },
+      standDown: () => runtime.close(),
     })
   }
 
@@ -205,10 +282,11 @@ class CoreHub implements Hub {
   }
 
   async #close(): Promise<void> {
-    const [runtime, admin, dataDir] = [this.#runtime, this.#admin, this.#dataDir]
-    this.#runtime = this.#admin = this.#dataDir = undefined
+    const [runtime, admin, cluster, state] = [this.#runtime, this.#admin, this.#cluster, this.#state]
+    this.#runtime = this.#admin = this.#cluster = this.#state = undefined
     await runtime?.close()
+    await cluster?.leave()
     await admin?.close()
-    await dataDir?.close()
+    await state?.close()
   }
 }

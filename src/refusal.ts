@@ -12,6 +12,7 @@ export const REFUSALS = {
   TOO_LARGE: 413,
   TOO_MANY_ATTEMPTS: 429,
   AGENT_UNAVAILABLE: 502,
+  CLUSTER_UNAVAILABLE: 503,
 } as const
 
 /** A request that can't be met, as opposed to a failure in meeting it. The `WOULD_` ones yield to force. */

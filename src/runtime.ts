@@ -1,18 +1,38 @@
 import { isDeepStrictEqual } from 'node:util'
-import type { Plugin, Sample } from '../sdk/index.js'
+import type { Plugin } from '../sdk/index.js'
 import { errorMessage, suggest } from '../sdk/kit/index.js'
 import { unknownAccess } from './access/schemas.js'
 import { createDeclaredTokens, updateDeclaredTokens } from './access/token-files.js'
-import { type AppliedPipeline, fingerprint, readApplied, revive, writeApplied } from './applied.js'
+import {
+  type AppliedPipeline,
+  appliedEntries,
+  configIdOf,
+  fingerprint,
+  readApplied,
+  revive,
+  toApplied,
+} from './applied.js'
 import { type PipelineSpec, pipelineKey, type Setup } from './config/setup.js'
 import type { Services } from './host.js'
+import { addLaneGauges } from './lane-gauges.js'
 import { hazardsOf } from './pipeline/hazards.js'
 import { Pipeline } from './pipeline/pipeline.js'
-import type { EntityStatus, HubStatus } from './pipeline/status.js'
-import type { TargetLanes } from './pipeline/target-lanes.js'
+import type { HubStatus } from './pipeline/status.js'
+import { TargetControl } from './pipeline/target-control.js'
+import { laneNamesOf, leaseName, type TargetLanes } from './pipeline/target-lanes.js'
 import { Refusal } from './refusal.js'
 import { TableFinder } from './table-access.js'
 import { type Candidate, vet } from './vet.js'
+
+const differ = (old: AppliedPipeline | undefined, now: AppliedPipeline | undefined): boolean =>
+  !old || !now || fingerprint(old) !== fingerprint(now)
+
+function leasesOf(pipelines: readonly AppliedPipeline[]): string[] {
+  const names = pipelines.flatMap(({ name, targets }) =>
+    targets.flatMap((target) => laneNamesOf(target).map((lane) => leaseName(name, target.name, lane))),
+  )
+  return [...new Set(names)]
+}
 
 /** The running pipelines, and the one way in which they change. Its caller makes one change at a time. */
 export class Runtime {
@@ -31,40 +51,7 @@ export class Runtime {
       const found = spec.source.name === agent ? { spec: spec.source, slot: source } : this.target(name, agent)
       return tables.find(found.spec, found.slot, table)
     }
-    const { gauge } = services.metrics.scope({})
-    const each = (value: (entity: EntityStatus) => number | undefined) => async (): Promise<Sample[]> =>
-      (await this.status()).pipelines.flatMap(({ name: pipeline, entities }) =>
-        entities.flatMap((entity) => {
-          const labels = {
-            pipeline,
-            agent: entity.agent,
-            lane: entity.lane,
-            entity: `${entity.source} -> ${entity.target}`,
-          }
-          const found = value(entity)
-          return found === undefined ? [] : [{ labels, value: found }]
-        }),
-      )
-    gauge(
-      'courier_lag_rows',
-      'Changes that wait at the source.',
-      each(({ lag }) => lag),
-    )
-    gauge(
-      'courier_parked_rows',
-      'Parked and held rows.',
-      each(({ parked }) => parked),
-    )
-    gauge('courier_lane_blocked', '1 while a lane is failing.', () =>
-      this.#pipelines.flatMap(({ spec, targets }) =>
-        targets.flatMap((target) =>
-          target.lanes.map((lane) => ({
-            labels: { pipeline: spec.name, agent: target.spec.name, lane: lane.options.name },
-            value: Number(!target.paused && (lane.trouble !== undefined || lane.blockages.length > 0)),
-          })),
-        ),
-      ),
-    )
+    addLaneGauges(services, () => this.targets)
   }
 
   get running(): Setup {
@@ -76,31 +63,35 @@ export class Runtime {
     return this.#pipelines
   }
 
+  get targets(): TargetLanes[] {
+    return this.#pipelines.flatMap(({ targets }) => targets)
+  }
+
   /** Validates, checks the backlog and swaps. If it throws before the swap is stored, nothing has changed. */
   async apply(candidate: Candidate): Promise<void> {
-    const { document, setup, allowLocalEgress, force } = candidate
+    const { document, setup, force } = candidate
     const { services } = this
-    const earlier = await readApplied(services.dataDir)
-    const applied = await vet(candidate, earlier, services.access)
+    const { cluster, state, access, log } = services
+    const earlier = await readApplied(state)
+    const applied = await vet(candidate, earlier, access)
     const [before, after] = [earlier.pipelines, applied.pipelines]
-    const running = new Map(this.#pipelines.map((pipeline) => [pipelineKey(pipeline.spec), pipeline]))
-    const specs = new Map(this.#pipelines.map((pipeline) => [pipeline, pipeline.spec]))
-    const next = new Map<Pipeline, PipelineSpec>()
-    for (const spec of setup.pipelines) {
-      next.set(running.get(pipelineKey(spec)) ?? (await Pipeline.load(spec, services)), spec)
-    }
+    const recordOf = (list: readonly AppliedPipeline[], { spec }: Pipeline): AppliedPipeline | undefined =>
+      list.find(({ key }) => key === pipelineKey(spec))
+    const next = await this.#pipelinesOf(setup)
     const leaving: Pipeline[] = []
     for (const old of before.filter(({ key }) => !after.some((kept) => kept.key === key))) {
-      const pipeline = running.get(old.key) ?? (await this.#revive(old, document.baseDir, force))
+      const pipeline = this.#find(old.key) ?? (await this.#revive(old, document.baseDir, force))
       if (pipeline) leaving.push(pipeline)
     }
+    const touched = [...next].flatMap(([pipeline, spec]) =>
+      differ(recordOf(before, pipeline), recordOf(after, pipeline)) || pipeline.hasRemoved(spec) ? pipeline : [],
+    )
 
     const refuseHazards = async (): Promise<void> => {
       const hazards: string[] = []
       for (const pipeline of force ? [] : [...next.keys(), ...leaving]) {
-        const tablesIn = (list: readonly AppliedPipeline[]): AppliedPipeline['tables'] =>
-          list.find(({ key }) => key === pipelineKey(pipeline.spec))?.tables ?? {}
-        hazards.push(...(await hazardsOf(pipeline, next.get(pipeline), tablesIn(before), tablesIn(after))))
+        const [was, is] = [before, after].map((list) => recordOf(list, pipeline)?.tables)
+        hazards.push(...(await hazardsOf(pipeline, next.get(pipeline), was ?? {}, is ?? {})))
       }
       if (hazards.length === 0) return
       throw new Refusal(
@@ -109,44 +100,110 @@ export class Runtime {
       )
     }
 
-    const { egress } = services
+    const wasAccepting = this.#pipelines.length > 0 || cluster !== undefined
+    await this.#swap(next, leaving, setup, {
+      async before() {
+        await refuseHazards()
+        const records = [...touched, ...leaving].flatMap((pipeline) => [
+          recordOf(before, pipeline) ?? [],
+          recordOf(after, pipeline) ?? [],
+        ])
+        // A lane that went on would send newer rows ahead of those that a new entity's endpoint is about to accept.
+        await services.withDeadline((deadline) =>
+          Promise.all(touched.map((pipeline) => pipeline.stopDelivering(deadline))),
+        )
+        await cluster?.gather(leasesOf(records.flat()))
+      },
+      async after() {
+        await cluster?.propose(applied)
+        // Again, for the rows that were accepted since the first look.
+        if (wasAccepting) await refuseHazards()
+        await createDeclaredTokens(access, setup.pipelines, log)
+        await access.save(unknownAccess(access, setup.access))
+        await services.store.write(appliedEntries(state, applied))
+      },
+    })
+
+    const newEgress = this.#adopt(candidate, next)
+    await updateDeclaredTokens(access, setup.pipelines, log, !cluster)
+    for (const pipeline of leaving) await pipeline.destroy()
+    for (const pipeline of this.#pipelines) {
+      await pipeline.deliver(newEgress || touched.includes(pipeline), touched.includes(pipeline))
+      const gone = recordOf(before, pipeline)?.targets.filter(
+        ({ name }) => !pipeline.spec.targets.some((kept) => kept.name === name),
+      )
+      for (const target of gone ?? []) {
+        await revive('target', target, this.plugins, document.baseDir).then(
+          (spec) => pipeline.destroyTarget(spec),
+          (error) => log.warn(`What "${target.name}" installed stays in place: ${errorMessage(error)}`),
+        )
+      }
+    }
+    cluster?.serves(configIdOf(applied))
+    await cluster?.leases.keepReports(leasesOf(after))
+  }
+
+  /** Serves what another node of the cluster applies. That one checks it, and removes what has left. */
+  async follow(candidate: Pick<Candidate, 'setup' | 'allowLocalEgress'>): Promise<void> {
+    const next = await this.#pipelinesOf(candidate.setup)
+    const leaving = this.#pipelines.filter((pipeline) => !next.has(pipeline))
+    await this.#swap(next, leaving, candidate.setup)
+    const newEgress = this.#adopt(candidate, next)
+    await this.services.withDeadline((deadline) => Promise.all(leaving.map((pipeline) => pipeline.close(deadline))))
+    for (const pipeline of this.#pipelines) {
+      const [was, is] = [pipeline.delivering, pipeline.spec].map((spec) => spec && toApplied(spec, [], true))
+      await pipeline.deliver(newEgress || differ(was, is))
+    }
+  }
+
+  #find(key: string): Pipeline | undefined {
+    return this.#pipelines.find(({ spec }) => pipelineKey(spec) === key)
+  }
+
+  async #pipelinesOf({ pipelines }: Setup): Promise<Map<Pipeline, PipelineSpec>> {
+    const next = new Map<Pipeline, PipelineSpec>()
+    for (const spec of pipelines)
+      next.set(this.#find(pipelineKey(spec)) ?? (await Pipeline.load(spec, this.services)), spec)
+    return next
+  }
+
+  /** Puts the sources under their new specs. If that fails, or one of the steps around it, it turns back. */
+  async #swap(
+    next: ReadonlyMap<Pipeline, PipelineSpec>,
+    leaving: readonly Pipeline[],
+    { shutdownTimeoutMs }: Setup,
+    steps?: { before(): Promise<void>; after(): Promise<void> },
+  ): Promise<void> {
+    const { services } = this
+    const specs = new Map(this.#pipelines.map((pipeline) => [pipeline, pipeline.spec]))
     try {
-      services.shutdownTimeoutMs = setup.shutdownTimeoutMs
-      await refuseHazards()
+      services.shutdownTimeoutMs = shutdownTimeoutMs
+      await steps?.before()
       await services.withDeadline((deadline) =>
         Promise.all(leaving.map((pipeline) => pipeline.stopAccepting(deadline))),
       )
       // Sources that move to another port give up their old one before any takes a new one.
       for (const [pipeline, spec] of next) await pipeline.reconfigure(spec)
       for (const pipeline of next.keys()) await pipeline.accept()
-      // Again, for the rows that were accepted since the first look.
-      if (specs.size > 0) await refuseHazards()
-      await createDeclaredTokens(services.access, setup.pipelines, services.log)
-      await services.access.save(unknownAccess(services.access, setup.access))
-      await writeApplied(services.dataDir, applied)
+      await steps?.after()
     } catch (error) {
       await this.#turnBack([...next.keys(), ...leaving], specs)
       throw error
     }
+  }
 
+  /** Answers whether the egress rule has changed, which every target must start again for. */
+  #adopt(
+    { setup, allowLocalEgress }: Pick<Candidate, 'setup' | 'allowLocalEgress'>,
+    next: ReadonlyMap<Pipeline, PipelineSpec>,
+  ): boolean {
+    const { services } = this
+    const { egress } = services
     this.setup = setup
-    services.maskedColumns = setup.masking.columns
     this.#pipelines = [...next.keys()]
+    services.maskedColumns = setup.masking.columns
     services.egress = { ...egress, allowLocal: allowLocalEgress, allow: setup.allowEgress }
-    await updateDeclaredTokens(services.access, setup.pipelines, services.log)
-    for (const pipeline of leaving) await pipeline.destroy()
-    for (const [index, pipeline] of this.#pipelines.entries()) {
-      const now = after[index] as AppliedPipeline
-      const old = before.find(({ key }) => key === now.key)
-      const changed = !old || fingerprint(old) !== fingerprint(now) || !isDeepStrictEqual(egress, services.egress)
-      await pipeline.deliver(changed)
-      for (const target of old?.targets.filter(({ name }) => !now.targets.some((kept) => kept.name === name)) ?? []) {
-        await revive('target', target, this.plugins, document.baseDir).then(
-          (spec) => pipeline.destroyTarget(spec),
-          (error) => services.log.warn(`What "${target.name}" installed stays in place: ${errorMessage(error)}`),
-        )
-      }
-    }
+    return !isDeepStrictEqual(egress, services.egress)
   }
 
   async #turnBack(touched: readonly Pipeline[], specs: ReadonlyMap<Pipeline, PipelineSpec>): Promise<void> {
@@ -196,18 +253,20 @@ export class Runtime {
 
   async setPaused(paused: boolean, pipeline: string, target?: string): Promise<void> {
     const targets = target === undefined ? this.pipeline(pipeline).targets : [this.target(pipeline, target)]
-    await Promise.all(targets.map((lanes) => lanes.setPaused(paused)))
+    await Promise.all(targets.map(async (lanes) => (await TargetControl.of(lanes)).setPaused(paused)))
   }
 
   /** Why input can't be accepted, if it can't. */
   trouble(): string | undefined {
-    if (!this.setup) return 'The hub is not running.'
+    const away = this.services.cluster?.trouble()
+    if (away || !this.setup) return away ?? 'The hub is not running.'
     return this.#pipelines.map(({ listener }) => listener?.trouble?.()).find((trouble) => trouble !== undefined)
   }
 
   async status(): Promise<HubStatus> {
     return {
       trouble: this.trouble(),
+      nodes: this.services.cluster?.nodes(),
       pipelines: await Promise.all(this.#pipelines.map((pipeline) => pipeline.status())),
     }
   }

@@ -40,7 +40,7 @@ export class TableFinder {
   }
 }
 
-function maskedAccess(table: Table, rows: Rows, { maskedColumns, dataDir: { sealer } }: Services): TableAccess {
+function maskedAccess(table: Table, rows: Rows, { maskedColumns, state: { sealer } }: Services): TableAccess {
   const id: TableId = tableId(table)
   const isMasked = maskMatcher(maskedColumns)
   const hidden = table.columns.map(({ name }) => name).filter((name) => isMasked(id, name))

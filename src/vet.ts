@@ -4,6 +4,7 @@ import { callerOf, INBOUND_SCOPE, reaches, tokenState } from './access/model.js'
 import { unknownAccess } from './access/schemas.js'
 import { findDeclared } from './access/token-files.js'
 import { type Applied, type AppliedPipeline, digestOf, fingerprint, toApplied } from './applied.js'
+import type { SharedFile } from './cluster/shared-file.js'
 import { type ConfigDocument, ConfigError } from './config/document.js'
 import { describeFaults, type Inspection, inspectPipeline, resourceFaults } from './config/inspect.js'
 import { isUnder } from './config/resolve.js'
@@ -18,6 +19,8 @@ export interface Candidate {
   readonly force: boolean
   /** For a change through the admin API: what it saves. */
   readonly edited?: Path | undefined
+  /** In a cluster: the document as all nodes get it. */
+  readonly file?: SharedFile | undefined
 }
 
 /** A database that doesn't answer must not keep the listeners from starting. */
@@ -25,7 +28,7 @@ const DISCOVERY_MS = 3000
 
 /** Checks a candidate against its agents and against what was applied before it. Throws for any fault that it brings. */
 export async function vet(
-  { document, setup, force, edited = [] }: Candidate,
+  { document, setup, force, edited = [], file }: Candidate,
   before: Applied,
   access: Access,
 ): Promise<Applied> {
@@ -40,7 +43,7 @@ export async function vet(
   const inspections = await Promise.all(setup.pipelines.map((pipeline) => inspectPipeline(pipeline, DISCOVERY_MS)))
   const results = inspections.map((inspection) => {
     const { pipeline, tables = [] } = inspection
-    const applied = toApplied(pipeline, pipeline.source.role.evolves ? [] : tables)
+    const applied = toApplied(pipeline, pipeline.source.role.evolves ? [] : tables, file !== undefined)
     const earlier = before.pipelines.find(({ key }) => key === applied.key)
     // A database that has changed under an unchanged pipeline stops that pipeline's lanes, and no more.
     const unchanged = earlier && fingerprint(earlier) === fingerprint(applied)
@@ -54,6 +57,7 @@ export async function vet(
     pipelines: results.map(({ applied }) => applied),
     resources: [...setup.resources.values()].flat().map(digestOf),
     stored: setup.stored,
+    file,
   }
 }
 

@@ -8,7 +8,7 @@ const CLI = new URL('../../dist/cli.js', import.meta.url).pathname
 const PER_BULK = 4000
 
 /** The built `courier run`, with one pipeline. With no `api`, its target is paused. */
-async function startHub(scope, { api, concurrency = 1, env }, source, tables) {
+async function startHub(scope, { api, concurrency = 1, env, cluster }, source, tables) {
   const dir = scope.folder()
   const bindings = BINDINGS.map(({ name, type }) => ({ name, type, location: name === 'id' ? 'PATH' : 'BODY' }))
   const endpoints = [{ name: 'orders', httpVerb: 'PUT', pathTemplate: '/orders/{id}', bindings }]
@@ -23,7 +23,7 @@ async function startHub(scope, { api, concurrency = 1, env }, source, tables) {
   const pipelines = [{ name: 'bench', source, targets: [target] }]
   writeFileSync(
     join(dir, 'courier.yaml'),
-    JSON.stringify({ admin: { port: 0 }, allowEgress: [new URL(baseUrl).host], pipelines }),
+    JSON.stringify({ admin: { port: 0 }, cluster, allowEgress: [new URL(baseUrl).host], pipelines }),
   )
 
   const read = (file) => JSON.parse(readFileSync(join(dir, file)))
@@ -98,6 +98,12 @@ export async function courier(scope, options) {
       await Promise.all([post(), post()])
     },
   })
+}
+
+/** One node of a cluster, on a server with its defaults. */
+export async function courierCluster(scope, options) {
+  const { url } = await startPostgres(scope, options.env)
+  return courier(scope, { ...options, cluster: { postgres: url }, env: { COURIER_MASTER_KEY: 'for the benchmark' } })
 }
 
 /** Its rows are changes to a table, ten in each transaction. */

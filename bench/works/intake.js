@@ -1,4 +1,4 @@
-import { courier } from '../contenders/courier.js'
+import { courier, courierCluster } from '../contenders/courier.js'
 import { bareServer as bare, bullmq, postgres } from '../contenders/peers.js'
 import { interleave, startAll } from '../rig/rounds.js'
 import { makeIdentity, slowDisk } from '../rig/servers.js'
@@ -24,6 +24,9 @@ export const intakeWorks = {
   'Intake, 1 connection': intake(ALL, () => ({ connections: 1 })),
   'Intake, 64 connections': intake(ALL, () => ({ connections: 64 })),
   'Intake, 256 connections': intake(ALL, () => ({ connections: 256 })),
+  'Intake by a cluster node': intake({ Courier: courierCluster, PostgreSQL: postgres, bare }, () => ({
+    connections: 64,
+  })),
   'Intake over TLS': intake({ Courier: courier, bare }, (scope) => ({
     connections: 64,
     identity: makeIdentity(scope),

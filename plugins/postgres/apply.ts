@@ -1,6 +1,6 @@
+import type { Session } from '../../sdk/kit/postgres.js'
 import { quoteName, quoteNames } from '../sql/quote.js'
 import { quoteTable } from '../sql/rows.js'
-import type { Session } from './connection.js'
 import type { Run } from './runs.js'
 
 /** Applies a run inside the caller's transaction. Answers how many of its changes were passed over. */

@@ -1,8 +1,8 @@
 import { type Column, type Table, tableId } from '../../sdk/index.js'
+import type { Session } from '../../sdk/kit/postgres.js'
 import { keyless } from '../sql/messages.js'
 import { quoteName } from '../sql/quote.js'
 import { quoteTable } from '../sql/rows.js'
-import type { Session } from './connection.js'
 import { type PgType, Types } from './types.js'
 
 export interface PgColumn extends Column, PgType {
@@ -45,7 +45,7 @@ const TABLES = `
           JOIN pg_attribute ON attrelid = c.oid AND attnum = number WHERE place <= indnkeyatts)) ORDER BY indexrelid), '[]')
       FROM pg_index WHERE indrelid = c.oid AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL AND indexprs IS NULL))
   FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-  WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND n.nspname !~ '^(pg_|information_schema$)' AND c.relname !~ '^_courier_'
+  WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND n.nspname !~ '^(pg_|information_schema$|_courier$)' AND c.relname !~ '^_courier_'
     AND ($1::text[] IS NULL OR c.relname = ANY ($1))
   ORDER BY n.nspname, c.relname`
 

@@ -1,7 +1,7 @@
 import type { Change, Row } from '../../sdk/index.js'
+import type { Session } from '../../sdk/kit/postgres.js'
 import { quoteName } from '../sql/quote.js'
 import { asSource, onlyTable, type PgColumn, type PgTable } from './catalog.js'
-import type { Session } from './connection.js'
 import { rowReader } from './rows.js'
 import { untilEnded } from './slots.js'
 import { encoderOf } from './values.js'

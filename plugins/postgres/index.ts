@@ -1,6 +1,6 @@
 import { API_VERSION, definePlugin } from '../../sdk/index.js'
+import { withSession } from '../../sdk/kit/postgres.js'
 import { asSource, asTarget, readTables } from './catalog.js'
-import { withSession } from './connection.js'
 import { adviseSource, openSource } from './source.js'
 import { addColumns, openTarget } from './target.js'
 
@@ -38,6 +38,7 @@ export default definePlugin({
       },
     },
     evolves: true,
+    clusters: true,
     discover: async (settings) => (await withSession(settings, readTables)).map(asSource),
     advise: adviseSource,
     open: async (settings, host) => openSource(settings, host),
@@ -45,6 +46,7 @@ export default definePlugin({
   target: {
     settings: { type: 'object', additionalProperties: false, properties: connection },
     evolves: true,
+    clusters: true,
     serial: true,
     versions: true,
     addColumns,

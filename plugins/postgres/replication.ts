@@ -1,5 +1,5 @@
 import { Wakeup } from '../../sdk/kit/index.js'
-import { type ConnectionSettings, Session } from './connection.js'
+import { type ConnectionSettings, Session } from '../../sdk/kit/postgres.js'
 import { lsnText } from './lsn.js'
 import { type Message, parseMessage } from './pgoutput.js'
 

@@ -1,7 +1,8 @@
 import type { Column, Row, Rows } from '../../sdk/index.js'
+import type { Sessions, TextRow } from '../../sdk/kit/postgres.js'
 import { sqlRows } from '../sql/rows.js'
 import type { PgColumn } from './catalog.js'
-import { classified, type Sessions, type TextRow } from './connection.js'
+import { classified } from './failures.js'
 import { decoderOf, encoderOf } from './values.js'
 
 /** Turns result rows, in the order of `columns`, into rows. */

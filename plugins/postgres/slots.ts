@@ -1,9 +1,9 @@
 import { hash } from 'node:crypto'
 import { type Cursor, tableId } from '../../sdk/index.js'
 import { NEVER, sleep } from '../../sdk/kit/index.js'
+import { codeOf, type Session } from '../../sdk/kit/postgres.js'
 import { RESYNC } from '../sql/messages.js'
 import { asSource, onlyTable, type PgTable, readTablesById } from './catalog.js'
-import { codeOf, type Session } from './connection.js'
 import { lsnOf, lsnText, oldest, parseLsn } from './lsn.js'
 
 const POLL_MS = 50

@@ -1,7 +1,7 @@
 import type { Cursor, Host, Page, Source, TableId } from '../../sdk/index.js'
+import { type ConnectionSettings, Sessions, type TextRow, withSession } from '../../sdk/kit/postgres.js'
 import { quoteNames } from '../sql/quote.js'
 import { asSource, onlyTable, readTablesById } from './catalog.js'
-import { type ConnectionSettings, Sessions, type TextRow, withSession } from './connection.js'
 import { lsnOf, oldest, parseLsn, positionOf } from './lsn.js'
 import { postgresRows, rowReader } from './rows.js'
 import { Slots, WAL_LEVEL } from './slots.js'

@@ -9,9 +9,9 @@ import {
   tableId,
 } from '../../sdk/index.js'
 import { sleep } from '../../sdk/kit/index.js'
+import type { Sessions } from '../../sdk/kit/postgres.js'
 import type { PgTable } from './catalog.js'
 import { complete, type Incomplete } from './complete.js'
-import type { Sessions } from './connection.js'
 import { lsnOf, oldest, positionOf } from './lsn.js'
 import type { Message, Tuple } from './pgoutput.js'
 import { type Event, Replication } from './replication.js'

@@ -1,12 +1,14 @@
 import { type Column, type Host, invalid, type Table, type TableId, type Target, tableId } from '../../sdk/index.js'
 import { NEVER } from '../../sdk/kit/index.js'
+import { type ConnectionSettings, type Session, Sessions } from '../../sdk/kit/postgres.js'
 import { unappliedCounter } from '../sql/messages.js'
-import { POSITIONS_COLUMNS, POSITIONS_TABLE } from '../sql/positions.js'
+import { POSITIONS_TABLE } from '../sql/positions.js'
 import { quoteName, quoteNames } from '../sql/quote.js'
 import { quoteTable } from '../sql/rows.js'
 import { applyRun } from './apply.js'
 import { columnDefinition, readTablesById } from './catalog.js'
-import { type ConnectionSettings, classified, type Session, Sessions } from './connection.js'
+import { classified } from './failures.js'
+import { CREATE_POSITIONS, claimReceipt, markTransaction, storeReceipt } from './receipts.js'
 import { postgresRows } from './rows.js'
 import { type Destination, destinationOf, runsOf } from './runs.js'
 
@@ -28,13 +30,14 @@ async function exists(session: Session, table: string): Promise<boolean> {
 }
 
 async function create(session: Session, table: Table): Promise<void> {
-  // Two lanes may come to create the same thing.
-  await session.client.query(`BEGIN; SELECT pg_advisory_xact_lock(hashtext('${POSITIONS_TABLE}'))`)
+  // Two lanes may come to create the same thing, and a node may freeze while it has the lock.
+  await session.client.query(
+    `BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'; SELECT pg_advisory_xact_lock(hashtext('${POSITIONS_TABLE}'))`,
+  )
   if ((await session.value('SELECT to_regnamespace($1)', [quoteName(table.schema)])) === null) {
     await session.query(`CREATE SCHEMA ${quoteName(table.schema)}`)
   }
-  if (!(await exists(session, POSITIONS_TABLE)))
-    await session.query(`CREATE TABLE ${POSITIONS_TABLE} ${POSITIONS_COLUMNS}`)
+  if (!(await exists(session, POSITIONS_TABLE))) await session.query(CREATE_POSITIONS)
   if (!(await exists(session, quoteTable(table)))) {
     const long = [table, ...table.columns].find(({ name }) => Buffer.byteLength(name) > 63)
     if (long) throw new Error(`PostgreSQL would cut the name "${long.name}" to 63 bytes. Map it to a shorter one.`)
@@ -76,7 +79,7 @@ export function openTarget(settings: ConnectionSettings, host: Host): Target {
         return PLAN
       }),
 
-    write: (writes, { lane, receipt, signal }) =>
+    write: (writes, context) =>
       sessions
         .use(async (session) => {
           if (performance.now() > freshUntil) {
@@ -84,26 +87,16 @@ export function openTarget(settings: ConnectionSettings, host: Host): Target {
             freshUntil = performance.now() + FRESH_MS
           }
           const runs = runsOf(writes, destinationFor)
-          await session.within(signal, () => session.client.query(BEGIN))
-          // First, so that it waits for an earlier try whose connection was lost. If that one was committed, this is done.
-          const sql = `INSERT INTO ${POSITIONS_TABLE} AS p VALUES ($1, $2, $3)
-            ON CONFLICT (agent, lane) DO UPDATE SET receipt = $3 WHERE p.receipt <> $3`
-          const repeated = receipt !== undefined && (await session.query(sql, [host.id, lane, receipt])).rowCount === 0
+          await session.script(`${BEGIN}; ${markTransaction(host.id, context)}`)
+          const fresh = await storeReceipt(session, host.id, context)
           let unapplied = 0
-          for (const run of repeated ? [] : runs) unapplied += await applyRun(session, run)
+          for (const run of fresh ? runs : []) unapplied += await applyRun(session, run)
           await session.query('COMMIT')
           countUnapplied(unapplied)
-        }, signal)
+        }, context.signal)
         .catch((error) => Promise.reject(classified(error))),
 
-    // FOR UPDATE waits for a commit that a crashed hub left under way.
-    async receipt(lane) {
-      const [found] = await sessions.rows(
-        `SELECT receipt FROM ${POSITIONS_TABLE} WHERE agent = $1 AND lane = $2 FOR UPDATE`,
-        [host.id, lane],
-      )
-      return found?.[0] ?? undefined
-    },
+    receipt: (lane, epoch) => sessions.use((session) => claimReceipt(session, host.id, lane, epoch)),
 
     destroy: () =>
       sessions.use(async (session) => {

@@ -1,5 +1,5 @@
 import type { Column, ColumnType } from '../../sdk/index.js'
-import type { Session } from './connection.js'
+import type { Session } from '../../sdk/kit/postgres.js'
 
 /** A column's type with its domains taken off. */
 export interface PgType extends Pick<Column, 'type' | 'array' | 'maxLength' | 'precision' | 'scale'> {

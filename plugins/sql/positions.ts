@@ -1,5 +1,4 @@
 /** In a target database: each lane's receipt, written in the same transaction as its rows. */
 export const POSITIONS_TABLE = '_courier_positions'
 
-export const POSITIONS_COLUMNS =
-  '(agent TEXT NOT NULL, lane TEXT NOT NULL, receipt TEXT NOT NULL, PRIMARY KEY (agent, lane))'
+export const POSITIONS_COLUMNS = 'agent TEXT NOT NULL, lane TEXT NOT NULL, receipt TEXT NOT NULL'

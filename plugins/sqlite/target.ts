@@ -48,7 +48,7 @@ export function openTarget(path: string, host: Host): Target {
       if (table.schema !== SCHEMA)
         throw new Error(`SQLite has one schema. Write ${tableId(table)} as ${SCHEMA}.${table.name}.`)
       await connection.write((db) => {
-        db.exec(`CREATE TABLE IF NOT EXISTS ${POSITIONS_TABLE} ${POSITIONS_COLUMNS}`)
+        db.exec(`CREATE TABLE IF NOT EXISTS ${POSITIONS_TABLE} (${POSITIONS_COLUMNS}, PRIMARY KEY (agent, lane))`)
         if (!readTable(db, table.name)) db.exec(createTable(table))
         const actual = readTable(db, table.name)
         if (!actual) throw new Error(`${tableId(table)} is a view or a virtual table. Name an ordinary table.`)

@@ -44,6 +44,7 @@ export class MemoryHost implements Host {
   secrets: readonly string[] = []
   masks = false
   acceptLoss = false
+  cluster: Host['cluster']
   readonly #baseDir: string
   readonly #databases = new Map<string, { format: number; database: Database }>()
   readonly #totals = new Map<string, { name: string; labels: Labels; value: number }>()

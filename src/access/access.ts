@@ -1,5 +1,6 @@
 import { hash, randomBytes } from 'node:crypto'
 import type { Verdict } from '../../sdk/index.js'
+import { oneAtATime } from '../../sdk/kit/index.js'
 import type { Store } from '../state/store.js'
 import {
   callerOf,
@@ -37,6 +38,13 @@ export function mintToken(request: TokenRequest, owner: string): { token: Token;
   return { token, secret }
 }
 
+interface AccessChange {
+  readonly users?: User[]
+  readonly tokens?: Token[]
+  readonly removedUsers?: string[]
+  readonly removedTokens?: Token[]
+}
+
 /** Users and tokens. All are in memory, so a verdict costs one hash and a change takes effect at once. */
 export class Access {
   readonly users = new Map<string, User>()
@@ -44,17 +52,41 @@ export class Access {
   readonly tokens = new Map<string, Token>()
   readonly #byHash = new Map<string, Token>()
 
-  private constructor(private readonly store: Store) {}
+  readonly #inTurn = oneAtATime()
 
-  static async load(store: Store): Promise<Access> {
-    const access = new Access(store)
-    for await (const [, user] of store.list<User>('user/')) access.users.set(user.name, user)
-    for await (const [, name] of store.list<string>('removed-user/')) access.removedUsers.add(name)
-    for await (const [, token] of store.list<Token>('token/')) access.#remember(token)
+  private constructor(
+    private readonly store: Store,
+    private readonly saved: () => Promise<void>,
+  ) {}
+
+  /** `saved` is awaited after each change. */
+  static async load(store: Store, saved = async (): Promise<void> => {}): Promise<Access> {
+    const access = new Access(store, saved)
+    await access.reload()
     if (access.users.size === 0) {
       await access.save({ users: [{ name: FIRST_USER, role: 'SUPER_ADMIN', createdAt: new Date().toISOString() }] })
     }
     return access
+  }
+
+  /** Reads all of it again, and then puts it in place at once. */
+  reload(): Promise<void> {
+    const all = async <T>(prefix: string): Promise<T[]> => {
+      const values: T[] = []
+      for await (const [, value] of this.store.list<T>(prefix)) values.push(value)
+      return values
+    }
+    return this.#inTurn(async () => {
+      const [users, removed, tokens] = await Promise.all([
+        all<User>('user/'),
+        all<string>('removed-user/'),
+        all<Token>('token/'),
+      ])
+      for (const known of [this.users, this.removedUsers, this.tokens, this.#byHash]) known.clear()
+      for (const user of users) this.users.set(user.name, user)
+      for (const name of removed) this.removedUsers.add(name)
+      for (const token of tokens) this.#remember(token)
+    })
   }
 
   /** The super admin who owns the tokens that the hub makes by itself. */
@@ -64,14 +96,13 @@ export class Access {
   }
 
   /** One atomic, durable change. */
-  async save(change: {
-    users?: User[]
-    tokens?: Token[]
-    removedUsers?: string[]
-    removedTokens?: Token[]
-  }): Promise<void> {
-    const { users = [], tokens = [], removedUsers = [], removedTokens = [] } = change
-    if (users.length + tokens.length + removedUsers.length + removedTokens.length === 0) return
+  async save(change: AccessChange): Promise<void> {
+    if (Object.values(change).every((list) => list.length === 0)) return
+    await this.#inTurn(() => this.#save(change))
+    await this.saved()
+  }
+
+  async #save({ users = [], tokens = [], removedUsers = [], removedTokens = [] }: AccessChange): Promise<void> {
     await this.store.write([
       ...users.map((user) => [`user/${user.name}`, user] as const),
       ...tokens.map((token) => [`token/${token.id}`, token] as const),

@@ -6,6 +6,7 @@ import type { Logger } from '../../sdk/index.js'
 import type { DeclaredToken } from '../config/schema.js'
 import type { PipelineSpec } from '../config/setup.js'
 import { writePrivateFile } from '../state/files.js'
+import type { State } from '../state/state.js'
 import { type Access, mintToken } from './access.js'
 import { ADMIN_FILE_TOKEN, INBOUND_SCOPE, type Token, type TokenRequest, tokenState } from './model.js'
 
@@ -47,11 +48,15 @@ export async function createDeclaredTokens(
   }
 }
 
-/** Brings declared tokens in line with the configuration, and revokes those that have left it. */
+/**
+ * Brings declared tokens in line with the configuration, and revokes those that have left it. In a cluster a token's file
+ * is only on the node that made it.
+ */
 export async function updateDeclaredTokens(
   access: Access,
   pipelines: readonly PipelineSpec[],
   log: Logger,
+  expectsFiles: boolean,
 ): Promise<void> {
   const changed: Token[] = []
   for (const token of access.tokens.values()) {
@@ -71,7 +76,7 @@ export async function updateDeclaredTokens(
           : new Date(Date.parse(token.createdAt) + expiresInDays * 86_400_000).toISOString()
     const updated = { ...token, ...declaredRequest(pipeline, declared), outputFile, expiresAt }
     if (JSON.stringify(updated) !== JSON.stringify(token)) changed.push(updated)
-    const state = existsSync(outputFile) ? tokenState(updated) : `not in ${outputFile}`
+    const state = !expectsFiles || existsSync(outputFile) ? tokenState(updated) : `not in ${outputFile}`
     if (state !== 'active' && !token.rotatedTo) {
       log.warn(`The token "${token.name}" is ${state}. For a new one: courier token rotate ${token.id}`)
     }
@@ -87,26 +92,34 @@ export interface AdminFile {
   readonly certificate?: string | undefined
 }
 
-export const adminFilePath = (dataDir: string): string => join(dataDir, 'admin.json')
+const SHARED_TOKEN_KEY = 'admin-token'
+
+const adminFilePath = (dataDir: string): string => join(dataDir, 'admin.json')
 
 export async function readAdminFile(dataDir: string): Promise<AdminFile | undefined> {
   const path = adminFilePath(dataDir)
   return existsSync(path) ? JSON.parse(await readFile(path, 'utf8')) : undefined
 }
 
-/** Whoever can read the data folder owns the hub, so a token there that no longer works is replaced. */
+/**
+ * Whoever can read the data folder owns the hub, so a token there that no longer works is replaced. A cluster's nodes come
+ * and go, so they all use one token, which is sealed in the `shared` state.
+ */
 export async function writeAdminFile(
   access: Access,
   dataDir: string,
   address: Omit<AdminFile, 'token'>,
+  shared: Pick<State, 'store' | 'sealer'> | undefined,
 ): Promise<void> {
   const existing = await readAdminFile(dataDir).catch(() => undefined)
-  let secret = String(existing?.token)
+  const sealed = await shared?.store.get<string>(SHARED_TOKEN_KEY)
+  let secret = String(sealed ? shared?.sealer.unseal(sealed) : existing?.token)
   if (typeof access.authenticate(secret) === 'string') {
     const request = { name: ADMIN_FILE_TOKEN, permissionScopes: ['gluesync.api'], scopes: [], collections: [] } as const
     const minted = mintToken(request, access.steward)
     await access.save({ tokens: [minted.token] })
     secret = minted.secret
+    await shared?.store.write([[SHARED_TOKEN_KEY, shared.sealer.seal(secret)]])
   }
   const text = JSON.stringify({ url: address.url, token: secret, certificate: address.certificate }, null, 2)
   if (!isDeepStrictEqual(JSON.parse(text), existing)) await writePrivateFile(adminFilePath(dataDir), `${text}\n`)

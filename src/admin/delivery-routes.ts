@@ -2,7 +2,7 @@ import type { Change, Value } from '../../sdk/index.js'
 import { MASK, redactor, valueText } from '../../sdk/kit/index.js'
 import { mapValues, type ParkedState } from '../delivery/parking.js'
 import { maskMatcher } from '../masking.js'
-import type { TargetLanes } from '../pipeline/target-lanes.js'
+import { TargetControl } from '../pipeline/target-control.js'
 import { type Call, type Route, route } from './route.js'
 
 export interface ParkedRow extends Pick<Change, 'op' | 'before' | 'after'> {
@@ -18,8 +18,8 @@ const TARGET = '/pipelines/:pipeline/agents/:agent'
 const PAGE = 100
 const ids = { type: 'array', minItems: 1, items: { type: 'integer' }, description: 'Ids of parked rows.' } as const
 
-function onTarget<T>({ change, param }: Call, task: (target: TargetLanes) => Promise<T>): Promise<T> {
-  return change((runtime) => task(runtime.target(param('pipeline'), param('agent'))))
+function onTarget<T>({ change, param }: Call, task: (target: TargetControl) => Promise<T>): Promise<T> {
+  return change(async (runtime) => task(await TargetControl.of(runtime.target(param('pipeline'), param('agent')))))
 }
 
 const pauseRoutes = (['pause', 'resume'] as const).flatMap((verb): Route[] => {
@@ -43,13 +43,18 @@ const pauseRoutes = (['pause', 'resume'] as const).flatMap((verb): Route[] => {
 })
 
 async function listParked({ runtime, param, query }: Call): Promise<{ total: number; items: ParkedRow[] }> {
-  const { lanes, spec } = runtime.target(param('pipeline'), param('agent'))
+  const target = runtime.target(param('pipeline'), param('agent'))
+  const { spec } = target
   const isMasked = maskMatcher(runtime.services.maskedColumns)
-  const all = lanes.flatMap(({ options }) => options.parking.entries().map((entry) => ({ entry, options })))
+  const lanes = target.laneNames.map(async (lane) => {
+    const parking = target.lane(lane)?.options.parking ?? (await target.loadParking(lane))
+    return parking.entries().map((entry) => ({ entry, parking, lane }))
+  })
+  const all = (await Promise.all(lanes)).flat()
   const offset = Math.max(0, Number(query('offset')) || 0)
   const items: ParkedRow[] = []
-  for (const { entry, options } of all.slice(offset, offset + PAGE)) {
-    const change = await options.parking.change(entry.number)
+  for (const { entry, parking, lane } of all.slice(offset, offset + PAGE)) {
+    const change = await parking.change(entry.number)
     if (!change) continue
     const entity = spec.entities.find(({ id }) => id === entry.entity)
     const hidden: string[] = []
@@ -67,7 +72,7 @@ async function listParked({ runtime, param, query }: Call): Promise<{ total: num
     const reason = entry.reason && redactor(hidden)(entry.reason)
     items.push({
       id: entry.number,
-      lane: options.name,
+      lane,
       entity: entry.entity,
       state: entry.state,
       reason,

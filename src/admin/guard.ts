@@ -26,6 +26,9 @@ export function authorize(context: Context, route: Route, runtime: Runtime): Pri
   if (typeof principal === 'string') throw new Refusal('UNAUTHORIZED', principal)
   const objection = adminObjection(principal, route.access)
   if (objection) throw new Refusal('FORBIDDEN', objection)
+  // A node that is out of touch may have missed a revocation. It still says what is wrong.
+  const away = route.access === 'monitor' ? undefined : runtime.services.cluster?.outage()
+  if (away) throw new Refusal('CLUSTER_UNAVAILABLE', away)
   const pipeline = (!route.wholeHub && req.param('pipeline')) || ''
   if (!route.filtersByScope && !reaches(principal.token, pipeline, req.param('agent'))) {
     throw new Refusal('FORBIDDEN', 'The token is scoped to other pipelines or agents.')

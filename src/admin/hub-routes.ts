@@ -1,6 +1,8 @@
 import { Readable } from 'node:stream'
 import { reaches } from '../access/model.js'
-import { backupStream } from '../state/backup.js'
+import { Refusal } from '../refusal.js'
+import { BACK_UP_POSTGRES, backupStream } from '../state/backup.js'
+import { DataDir } from '../state/data-dir.js'
 import type { Route } from './route.js'
 
 export const hubRoutes: Route[] = [
@@ -26,10 +28,19 @@ export const hubRoutes: Route[] = [
     path: '/backup',
     access: 'super',
     summary: 'A consistent copy of the store and the queues.',
-    async handle({ change }) {
-      const stream = await change(({ services }) => backupStream(services.dataDir))
+    async handle({ change, runtime }) {
+      const { state } = runtime.services
+      if (!(state instanceof DataDir)) throw new Refusal('CONFLICT', BACK_UP_POSTGRES)
+      const stream = await change(() => backupStream(state))
       return new Response(Readable.toWeb(stream) as ReadableStream, { headers: { 'content-type': 'application/gzip' } })
     },
+  },
+  {
+    method: 'GET',
+    path: '/nodes',
+    access: 'monitor',
+    summary: "The nodes of the hub's cluster. A single machine has none.",
+    handle: ({ runtime }) => runtime.services.cluster?.nodes() ?? [],
   },
   {
     method: 'GET',

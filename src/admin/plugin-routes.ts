@@ -31,7 +31,7 @@ function extraRoute(plugin: Plugin, { handle, ...route }: AdminRoute): Route {
         isMasked: maskMatcher(services.maskedColumns),
         // No pipeline's name starts with an underscore.
         database: (name, format) =>
-          services.dataDir.database(`_plugins/${encodeURIComponent(plugin.name)}`, name, format),
+          services.state.database(`_plugins/${encodeURIComponent(plugin.name)}`, name, format),
         create: (resources) => edit(force, (setup) => new ResourceEdits(setup, plugin).create(resources, true)),
       }).catch((error) =>
         Promise.reject(errorKind(error) === 'invalid' ? new Refusal('BAD_REQUEST', errorMessage(error)) : error),

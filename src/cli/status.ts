@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises'
 import type { Command } from 'commander'
-import type { EntityStatus, PipelineStatus } from '../index.js'
+import type { EntityStatus, NodeStatus, PipelineStatus } from '../index.js'
 import { callAdmin } from './admin.js'
 import { command } from './command.js'
 import { print, printable, table } from './output.js'
@@ -13,9 +13,10 @@ export function addStatus(program: Command): void {
     .action(async ({ watch, check, json }: { watch?: boolean; check?: boolean; json?: boolean }, self) => {
       for (;;) {
         const pipelines = await callAdmin<PipelineStatus[]>(self, 'GET', '/pipelines')
+        const nodes = await callAdmin<NodeStatus[]>(self, 'GET', '/nodes')
         if (watch && !json) console.clear()
-        print(pipelines, json, () => describe(pipelines))
-        if (check && pipelines.some(needsAttention)) {
+        print(pipelines, json, () => describe(pipelines, nodes))
+        if (check && (pipelines.some(needsAttention) || nodes.some(({ trouble }) => trouble))) {
           process.exitCode = 1
           return
         }
@@ -29,7 +30,7 @@ function needsAttention({ source, entities }: PipelineStatus): boolean {
   return source.trouble !== undefined || entities.some(({ state, parked }) => state === 'error' || parked > 0)
 }
 
-function describe(pipelines: readonly PipelineStatus[]): string {
+function describe(pipelines: readonly PipelineStatus[], nodes: readonly NodeStatus[]): string {
   const all = pipelines.flatMap(({ name, entities }) =>
     entities.map((entity) => ({
       ...entity,
@@ -44,6 +45,7 @@ function describe(pipelines: readonly PipelineStatus[]): string {
     entity.lag ?? (entity.lagBytes === undefined ? '-' : `${Math.ceil(entity.lagBytes / 1024)} KiB`),
     entity.counts.delivered,
     entity.parked,
+    ...(nodes.length > 0 ? [entity.node ?? '-'] : []),
   ])
   const troubles = [
     ...pipelines.flatMap(({ name, source }) => (source.trouble ? [`${name}/${source.name}: ${source.trouble}`] : [])),
@@ -51,9 +53,18 @@ function describe(pipelines: readonly PipelineStatus[]): string {
   ]
   const overview =
     rows.length > 0
-      ? table(['TARGET', 'ENTITY', 'STATE', 'LAG', 'DELIVERED', 'PARKED'], rows)
+      ? table(['TARGET', 'ENTITY', 'STATE', 'LAG', 'DELIVERED', 'PARKED', ...(nodes.length > 0 ? ['NODE'] : [])], rows)
       : 'There are no entities.'
-  return [overview, ...troubles.map(printable)].join('\n\n')
+  const members = nodes.map(({ name, self, lanes, trouble }) => [
+    self ? `${name} (this one)` : name,
+    lanes,
+    trouble ?? 'accepting',
+  ])
+  return [
+    overview,
+    ...(nodes.length > 0 ? [table(['NODE', 'LANES', 'STATE'], members)] : []),
+    ...troubles.map(printable),
+  ].join('\n\n')
 }
 
 function stateOf({ state, snapshot }: EntityStatus): string {

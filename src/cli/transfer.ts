@@ -5,7 +5,7 @@ import type { Readable } from 'node:stream'
 import { text } from 'node:stream/consumers'
 import { pipeline } from 'node:stream/promises'
 import type { Command } from 'commander'
-import { backUpStopped, dataDirOf, restoreBackup } from '../index.js'
+import { backUpStopped, restore } from '../index.js'
 import { adminResponse, callAdmin, NotRunning } from './admin.js'
 import { command, configFileOf } from './command.js'
 import { counted, printable } from './output.js'
@@ -28,18 +28,19 @@ export function addTransferCommands(program: Command): void {
     const save = (backup: Readable): Promise<void> => saveWhole(backup, file)
     await adminResponse(self, 'GET', '/backup').then(save, (error) => {
       if (!(error instanceof NotRunning)) throw error
-      return backUpStopped(dataDirOf({ configFile: configFileOf(self) }), process.env.COURIER_MASTER_KEY, save)
+      return backUpStopped({ configFile: configFileOf(self) }, save)
     })
     console.log(`Wrote ${file}. Guard it as you do the data folder.`)
   })
 
-  command(program, 'restore <file>', 'put a backup into an empty data folder', 'courier restore monday.backup').action(
-    async (file: string, _options, self) => {
-      const dataDir = dataDirOf({ configFile: configFileOf(self) })
-      await restoreBackup(file, dataDir)
-      console.log(`Restored into ${dataDir}.`)
-    },
-  )
+  command(
+    program,
+    'restore <file>',
+    "put a backup into an empty data folder, or a cluster's empty database",
+    'courier restore monday.backup',
+  ).action(async (file: string, _options, self) => {
+    console.log(`Restored into ${await restore({ configFile: configFileOf(self) }, file)}.`)
+  })
 
   command(
     program,

@@ -1,11 +1,12 @@
-import type { EgressSettings, Fault, Table } from '../../sdk/index.js'
+import type { EgressSettings, Fault, Path, Table } from '../../sdk/index.js'
 import { errorMessage, redactor, suggest } from '../../sdk/kit/index.js'
+import { adviseCluster } from '../cluster/advice.js'
 import { Refusal } from '../refusal.js'
 import { DataDir } from '../state/data-dir.js'
 import { type ConfigDocument, ConfigError } from './document.js'
 import { describeFaults, discoverWithin, type Inspection, inspectPipeline, resourceFaults } from './inspect.js'
 import { isUnder, resolveSetup } from './resolve.js'
-import type { AgentSpec, Setup } from './setup.js'
+import type { AgentSpec, Loaded, Setup } from './setup.js'
 import { allowsLocalEgress, type ConfigSource, readDocument } from './source.js'
 import type { Stored } from './stored.js'
 
@@ -31,10 +32,7 @@ export async function checkConfig(source: ConfigSource, stored?: Stored): Promis
 }
 
 /** Throws, with all that is wrong, unless the configuration fits its schemas. */
-export async function loadSetup(
-  source: ConfigSource,
-  stored?: Stored,
-): Promise<{ document: ConfigDocument; setup: Setup }> {
+export async function loadSetup(source: ConfigSource, stored?: Stored): Promise<Loaded> {
   const document = readDocument(source)
   const { setup, faults } = await resolveSetup(document, source.plugins ?? [], stored)
   if (faults.length > 0) throw new ConfigError((await report(document, setup, faults, source)).faults)
@@ -53,7 +51,7 @@ async function report(
     // A store may hold tokens that the file knows nothing of.
     ...resourceFaults(setup, ({ owner }) => {
       const tokens = setup.pipelines.find(({ name }) => name === owner?.pipeline)?.source.tokens
-      return DataDir.exists(setup.dataDir) || setup.access.tokens.length > 0
+      return setup.cluster || DataDir.exists(setup.dataDir) || setup.access.tokens.length > 0
         ? undefined
         : tokens?.map(({ collections }) => ({ tokenIds: [], collections }))
     }),
@@ -62,6 +60,8 @@ async function report(
   const inspections = await Promise.all(sound.map((pipeline) => inspectPipeline(pipeline, TIMEOUT_MS)))
   const plans = inspections.flatMap((inspection) => inspection.plans)
   const advice = (await Promise.all(inspections.map((inspection) => adviceOn(inspection, egress)))).flat()
+  if (setup.cluster && !faults.some(({ path }) => path[0] === 'cluster'))
+    advice.push(...placed(['cluster', 'postgres'], await adviseCluster(setup.cluster)))
   const describe = (list: readonly Fault[]): string[] => describeFaults(list, document, setup)
   return {
     faults: describe([
@@ -82,19 +82,20 @@ async function report(
   }
 }
 
-async function adviceOn(
-  { pipeline, faults, outages }: Inspection,
-  egress: EgressSettings,
-): Promise<(Fault & { blocks: boolean })[]> {
+type Advice = Fault & { readonly blocks: boolean }
+
+function placed(path: Path, { faults, warnings }: { faults: string[]; warnings: string[] }): Advice[] {
+  return [...faults, ...warnings].map((message, index) => ({ path, message, blocks: index < faults.length }))
+}
+
+async function adviceOn({ pipeline, faults, outages }: Inspection, egress: EgressSettings): Promise<Advice[]> {
   const lanes = pipeline.targets.reduce((sum, { entities }) => sum + new Set(entities.map(({ lane }) => lane)).size, 0)
   const agents: AgentSpec[] = faults.length + outages.length > 0 ? [] : [pipeline.source, ...pipeline.targets]
   const results = agents.map(async ({ role, settings, resources, path }) => {
     const advice = await role
       .advise?.(settings, { lanes, resources, egress })
       .catch((error) => ({ faults: [errorMessage(error)], warnings: [] }))
-    const placed = (messages: readonly string[] = [], blocks: boolean): (Fault & { blocks: boolean })[] =>
-      messages.map((message) => ({ path, message, blocks }))
-    return [...placed(advice?.faults, true), ...placed(advice?.warnings, false)]
+    return advice ? placed(path, advice) : []
   })
   return (await Promise.all(results)).flat()
 }

@@ -36,6 +36,7 @@ class Resolver {
   readonly #secrets: string[] = []
   readonly #plugins = new Map<string, Plugin>()
   readonly #resources = new Map<Plugin, PlacedResource[]>()
+  #inCluster = false
 
   constructor(
     private readonly document: ConfigDocument,
@@ -48,6 +49,7 @@ class Resolver {
     const read = this.#read<HubConfig>(hubSchema, this.document.value, [])
     const config = isRecord(read) ? read : this.#read<HubConfig>(hubSchema, {}, [])
     const { admin } = config
+    this.#inCluster = config.cluster !== undefined
     if (this.#isSound(['admin']) && !admin.tls && !admin.allowPlainHttp && !isLoopback(admin.host)) {
       const remedy = 'Add "tls", or set "allowPlainHttp: true" behind a proxy that has it.'
       this.#fault(['admin', 'host'], `Beyond loopback, admin tokens would travel in the clear. ${remedy}`)
@@ -163,6 +165,10 @@ class Resolver {
     try {
       const role = plugin[side]
       if (!role) throw new Error(`Plugin "${specifier}" can't be a ${side}.`)
+      if (this.#inCluster && !role.clusters) {
+        const remedy = 'Use a database server, or run this pipeline on a hub with no "cluster".'
+        throw new Error(`Plugin "${specifier}" lives on one machine, so it can't be a ${side} in a cluster. ${remedy}`)
+      }
       const configPath = [...path, 'config']
       const tokensAt = (side === 'source' && plugin.source?.tokensAt) || []
       const tokens = this.#read<DeclaredToken[]>(tokensSchema, takeOut(config, tokensAt) ?? [], [

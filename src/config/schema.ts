@@ -177,6 +177,30 @@ export const pipelineSchema = {
   },
 } as const
 
+export const clusterSchema = {
+  type: 'object',
+  required: ['postgres'],
+  additionalProperties: false,
+  description: 'Makes the hub a node of a [cluster](cluster.md).',
+  properties: {
+    postgres: {
+      type: 'string',
+      minLength: 1,
+      writeOnly: true,
+      description:
+        'The database that holds the store and the queues: `postgres://user:password@primary,standby/database`.',
+    },
+    leaseMs: {
+      type: 'integer',
+      minimum: 1000,
+      maximum: 600000,
+      default: 5000,
+      description:
+        "How long a silent node keeps its lanes, and how long a statement may take in the cluster's database.",
+    },
+  },
+} as const
+
 export const hubSchema = {
   type: 'object',
   additionalProperties: false,
@@ -210,6 +234,7 @@ export const hubSchema = {
         allowPlainHttp: { type: 'boolean', default: false, description: 'Listen beyond loopback without TLS.' },
       },
     },
+    cluster: clusterSchema,
     allowEgress: {
       type: 'array',
       items: {
@@ -253,6 +278,7 @@ export const hubSchema = {
 } as const
 
 export type HubConfig = SettingsOf<typeof hubSchema>
+export type ClusterSettings = SettingsOf<typeof clusterSchema>
 export type PipelineConfig = SettingsOf<typeof pipelineSchema>
 export type EntityConfig = SettingsOf<typeof entitySchema>
 export type Delivery = SettingsOf<typeof deliverySchema>

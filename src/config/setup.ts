@@ -1,4 +1,5 @@
 import type { Path, Plugin, Resource, SourceRole, TableId, TargetRole } from '../../sdk/index.js'
+import type { ConfigDocument } from './document.js'
 import type { DeclaredToken, Delivery, EntityConfig, HubConfig } from './schema.js'
 import type { Stored } from './stored.js'
 
@@ -12,6 +13,11 @@ export interface Setup extends Omit<HubConfig, 'pipelines' | 'resources'> {
   readonly stored: Stored
   /** For redaction. */
   readonly secrets: readonly string[]
+}
+
+export interface Loaded {
+  readonly document: ConfigDocument
+  readonly setup: Setup
 }
 
 export interface PipelineSpec {

@@ -39,3 +39,8 @@ export function dataDirOf(source: ConfigSource): string {
   if (fault) throw new ConfigError([`${locate(fault.path)} ${fault.message}`])
   return resolve(baseDir, String((isRecord(value) && value.dataDir) || hubSchema.properties.dataDir.default))
 }
+
+export function isClustered(source: ConfigSource): boolean {
+  const { value } = readDocument(source)
+  return isRecord(value) && isRecord(value.cluster)
+}

@@ -1,5 +1,14 @@
 export type { Column, Table } from '../../sdk/index.js'
-export type { EntityStatus, ParkedRow, PipelineStatus, SessionInfo, TokenInfo, TokenState, User } from '../index.js'
+export type {
+  EntityStatus,
+  NodeStatus,
+  ParkedRow,
+  PipelineStatus,
+  SessionInfo,
+  TokenInfo,
+  TokenState,
+  User,
+} from '../index.js'
 
 /** What a form edits. */
 export type Values = Readonly<Record<string, unknown>>

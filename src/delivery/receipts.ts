@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto'
-import { errorKind, type Position, type Target, type Write } from '../../sdk/index.js'
+import { errorKind, type Position, type Target, type Write, type WriteContext } from '../../sdk/index.js'
 import type { Job } from './job.js'
 
 export type Send = (writes: readonly Write[], jobs: readonly Job[]) => Promise<void>
@@ -19,10 +19,10 @@ interface Receipt {
  */
 export async function appliedPositions(
   target: Target,
-  lane: string,
+  { lane, epoch }: WriteContext,
   lastParked: number,
 ): Promise<Record<string, Position>> {
-  const stored = await target.receipt?.(lane)
+  const stored = await target.receipt?.(lane, epoch)
   const receipt: Receipt | undefined = stored && JSON.parse(stored)
   return receipt && receipt.parked <= lastParked ? receipt.applied : {}
 }
@@ -33,7 +33,7 @@ export async function appliedPositions(
  */
 export function sendWithReceipts(
   target: Target,
-  context: { readonly lane: string; readonly signal: AbortSignal },
+  context: WriteContext,
   entities: ReadonlyMap<string, { readonly epoch: string; readonly position: Position }>,
   parking: { readonly lastNumber: number },
 ): Send {
@@ -48,7 +48,7 @@ export function sendWithReceipts(
       const [{ position }] = writes
       if (epoch && position && !parked) next[epoch] = position
     }
-    if (unsure === undefined || (await target.receipt?.(context.lane)) !== unsure) {
+    if (unsure === undefined || (await target.receipt?.(context.lane, context.epoch)) !== unsure) {
       // The same text on a retry, so that it still matches if the first try lands late.
       const receipt =
         unsure ?? JSON.stringify({ write: randomUUID(), applied: next, parked: parking.lastNumber } satisfies Receipt)

@@ -1,4 +1,5 @@
 import type { Cursor, Position, TableId } from '../../sdk/index.js'
+import { oneAtATime } from '../../sdk/kit/index.js'
 import type { PipelineSpec } from '../config/setup.js'
 import type { Store } from '../state/store.js'
 
@@ -32,22 +33,28 @@ export const readerName = (target: string, lane: string): string => `${target}/$
 
 /** The saved checkpoints of a pipeline's lanes, by reader name. */
 export class Checkpoints {
-  private constructor(
+  saved = new Map<string, Readonly<LaneCheckpoint>>()
+  readonly #inTurn = oneAtATime()
+
+  constructor(
     private readonly store: Store,
     private readonly prefix: string,
-    readonly saved: Map<string, Readonly<LaneCheckpoint>>,
   ) {}
 
-  static async load(store: Store, prefix: string): Promise<Checkpoints> {
-    const saved = new Map<string, LaneCheckpoint>()
-    for await (const [key, lane] of store.list<LaneCheckpoint>(prefix)) saved.set(key.slice(prefix.length), lane)
-    return new Checkpoints(store, prefix, saved)
+  /** In a cluster, other nodes move them on. */
+  read(): Promise<void> {
+    return this.#inTurn(async () => {
+      const saved = new Map<string, LaneCheckpoint>()
+      for await (const [key, lane] of this.store.list<LaneCheckpoint>(this.prefix))
+        saved.set(key.slice(this.prefix.length), lane)
+      this.saved = saved
+    })
   }
 
-  async save(reader: string, lane: LaneCheckpoint): Promise<void> {
+  async save(reader: string, lane: LaneCheckpoint, store = this.store): Promise<void> {
     const copy = structuredClone(lane)
     const empty = Object.keys(copy).length === 0
-    await this.store.write([[this.prefix + reader, empty ? null : copy]])
+    await store.write([[this.prefix + reader, empty ? null : copy]])
     if (empty) this.saved.delete(reader)
     else this.saved.set(reader, copy)
   }

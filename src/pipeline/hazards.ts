@@ -24,6 +24,7 @@ export async function hazardsOf(
 ): Promise<string[]> {
   const vanishing = Object.keys(before).filter((table) => !after[table])
   const { name } = pipeline.spec
+  await pipeline.readCheckpoints()
   const lanes = new Map(pipeline.checkpoints.saved)
   for (const lane of pipeline.targets.flatMap((target) => target.lanes)) lanes.set(lane.options.reader, lane.checkpoint)
   const known = [...lanes].flatMap(([reader, lane]) =>

@@ -1,7 +1,8 @@
 import { setMaxListeners } from 'node:events'
-import type { Position, Source, TableId, Target } from '../../sdk/index.js'
+import type { Position, Source, TableId, Target, WriteContext } from '../../sdk/index.js'
 import type { Pace } from '../../sdk/kit/index.js'
 import { incompleteRow } from '../../sdk/kit/index.js'
+import type { Lease } from '../cluster/leases.js'
 import type { Delivery } from '../config/schema.js'
 import { createJob, type Job, type Route } from '../delivery/job.js'
 import type { Parking } from '../delivery/parking.js'
@@ -24,6 +25,7 @@ export interface SessionOptions {
   readonly delivery: Delivery
   readonly pace: Pace
   readonly parking: Parking
+  readonly lease: Lease | undefined
   /** Moved on in place; the lane saves it. */
   readonly checkpoint: LaneCheckpoint
   /** Start nothing more. */
@@ -46,26 +48,28 @@ export class LaneSession {
   readonly #ended = new AbortController()
   readonly #entities: Map<string, EntityCheckpoint>
   readonly #scheduler: Scheduler<Mark>
+  readonly #context: WriteContext
   #send: Send
   #outdated: unknown
   /** Rows that the overlap set aside may still be in each other's way, so they get more than one turn. */
   #settling = false
 
   constructor(private readonly options: SessionOptions) {
-    const { target, lane, abort, delivery, pace, parking } = options
+    const { target, lane, abort, delivery, pace, parking, lease } = options
     setMaxListeners(0, this.#ended.signal)
     this.#entities = new Map([...options.routes.keys()].map((id) => [id, options.checkpoint[id] as EntityCheckpoint]))
-    const context = { lane, signal: abort }
-    this.#send = (writes) => target.write(writes, context)
+    this.#context = { lane, signal: abort, epoch: lease?.epoch }
+    this.#send = (writes) => target.write(writes, this.#context)
     this.#scheduler = new Scheduler({
       delivery,
       pace,
       parking,
       stop: this.#ended.signal,
-      write: (writes, jobs) =>
-        jobs.some(({ route, writes: [first] }) => first.incomplete && !route.mapper.settles)
-          ? Promise.reject(incompleteRow())
-          : this.#send(writes, jobs),
+      write: (writes, jobs) => {
+        if (lease?.term.lasts() === false) return Promise.reject(new Error("This node's lease has ended."))
+        const lacking = jobs.some(({ route, writes: [first] }) => first.incomplete && !route.mapper.settles)
+        return lacking ? Promise.reject(incompleteRow()) : this.#send(writes, jobs)
+      },
       parksAs: () => this.#parksAs(),
       reached: (mark) => this.#reached(mark),
       tried: options.tried,
@@ -110,14 +114,14 @@ export class LaneSession {
   }
 
   async #takeReceipt(): Promise<void> {
-    const { target, lane, abort, parking } = this.options
+    const { target, parking } = this.options
     if (!target.receipt) return
-    const applied = await appliedPositions(target, lane, parking.lastNumber)
+    const applied = await appliedPositions(target, this.#context, parking.lastNumber)
     for (const entity of this.#entities.values()) {
       const position = applied[entity.epoch]
       if (position && position > entity.position) entity.position = position
     }
-    this.#send = sendWithReceipts(target, { lane, signal: abort }, this.#entities, parking)
+    this.#send = sendWithReceipts(target, this.#context, this.#entities, parking)
   }
 
   async #replayParked(): Promise<void> {

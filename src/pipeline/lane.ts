@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from 'node:util'
 import { type Logger, type Metrics, type Source, type Table, type Target, tableId } from '../../sdk/index.js'
 import type { Pace } from '../../sdk/kit/index.js'
 import { backoffMs, errorMessage, oneAtATime, type Redact, sleep } from '../../sdk/kit/index.js'
+import type { Lease } from '../cluster/leases.js'
 import type { EntitySpec, SourceSpec, TargetSpec } from '../config/setup.js'
 import type { Job } from '../delivery/job.js'
 import type { Parking } from '../delivery/parking.js'
@@ -23,6 +24,8 @@ export interface LaneOptions {
   readonly entities: readonly EntitySpec[]
   readonly checkpoints: Checkpoints
   readonly parking: Parking
+  /** In a cluster. */
+  readonly lease: Lease | undefined
   readonly log: Logger
   readonly metrics: Metrics
   readonly redact: Redact
@@ -62,16 +65,22 @@ export class Lane {
   }
 
   start(): void {
-    if (this.#run) return
+    const { lease } = this.options
+    if (this.#run || lease?.isUsable === false) return
     const [stop, abort] = [new AbortController(), new AbortController()]
     setMaxListeners(0, abort.signal)
+    const lost = (): void => {
+      stop.abort()
+      abort.abort()
+    }
+    lease?.term.ended.addEventListener('abort', lost, { signal: abort.signal })
     this.#session = undefined
     this.#run = { stop, abort, done: this.#keepRunning(stop.signal, abort.signal) }
   }
 
   /** Lets writes finish until `deadline` aborts, aborts the rest, saves and commits. */
   async stop(deadline: AbortSignal): Promise<void> {
-    if (!this.#run) return
+    if (!this.#run) return this.#save()
     const { stop, abort, done } = this.#run
     const giveUp = (): void => abort.abort()
     deadline.addEventListener('abort', giveUp)
@@ -79,7 +88,8 @@ export class Lane {
     stop.abort()
     await done
     deadline.removeEventListener('abort', giveUp)
-    this.#run = undefined
+    giveUp()
+    if (this.#run?.done === done) this.#run = undefined
     await this.#save()
   }
 
@@ -150,13 +160,13 @@ export class Lane {
     copies: boolean,
     signal: AbortSignal,
   ): Promise<void> {
-    const { reader, checkpoints } = this.options
+    const { reader, checkpoints, lease } = this.options
     const position = await source.anchor(reader, table, signal)
     const snapshot = copies && source.snapshot ? { rows: 0 } : undefined
     const { checked } = this.checkpoint[id] ?? {}
     const anchored = { table, target, epoch: randomBytes(8).toString('hex'), position, snapshot, checked }
     await this.#inTurn(async () => {
-      await checkpoints.save(reader, { ...this.checkpoint, [id]: anchored })
+      await checkpoints.save(reader, { ...this.checkpoint, [id]: anchored }, lease?.store)
       this.checkpoint[id] = anchored
     })
   }
@@ -219,12 +229,14 @@ export class Lane {
   async #save(): Promise<void> {
     clearTimeout(this.#saveTimer)
     this.#saveTimer = undefined
+    const { checkpoints, reader, lease } = this.options
+    if (lease?.term.lasts() === false) return
     try {
       const saved = await this.#inTurn(async () => {
         if (!this.#dirty) return false
         this.#dirty = false
         for (const log of this.logs.values()) log.checkpointed()
-        await this.options.checkpoints.save(this.options.reader, this.checkpoint)
+        await checkpoints.save(reader, this.checkpoint, lease?.store)
         return true
       })
       if (saved) await this.options.commit()

@@ -8,8 +8,9 @@ import type { Services } from '../host.js'
 import { deletionsUnder, type StoreEntry } from '../state/store.js'
 import { AgentSlot } from './agent-slot.js'
 import { Checkpoints, readerName } from './checkpoints.js'
-import { laneStatus, type PipelineStatus } from './status.js'
-import { TargetLanes, targetSlot } from './target-lanes.js'
+import type { PipelineStatus } from './status.js'
+import { pausedKey, TargetLanes, targetSlot } from './target-lanes.js'
+import { targetStatus } from './target-status.js'
 
 /**
  * One source agent and its targets. Intake and delivery are configured apart, so that a reload can try the
@@ -18,6 +19,8 @@ import { TargetLanes, targetSlot } from './target-lanes.js'
 export class Pipeline {
   readonly source: AgentSlot<Source>
   targets: TargetLanes[] = []
+  /** The spec that `targets` were made from, while they run. */
+  delivering: PipelineSpec | undefined
   listener: Listener | undefined
   /** Commits go one at a time. */
   readonly #inTurn = oneAtATime()
@@ -38,13 +41,16 @@ export class Pipeline {
   /** Opens nothing yet. */
   static async load(spec: PipelineSpec, services: Services): Promise<Pipeline> {
     const prefix = `pipeline/${pipelineKey(spec)}/`
-    return new Pipeline(spec, await Checkpoints.load(services.store, `${prefix}lane/`), prefix, services)
+    const checkpoints = new Checkpoints(services.store, `${prefix}lane/`)
+    await checkpoints.read()
+    return new Pipeline(spec, checkpoints, prefix, services)
   }
 
   async #openSource(host: Host): Promise<Source> {
     const { role, settings } = this.spec.source
     const source = await role.open(settings, host)
     try {
+      await this.readCheckpoints()
       await source.commit?.(this.checkpoints.cursors(this.spec))
       if (this.#accepting) this.listener = await source.listen?.()
       return source
@@ -52,6 +58,11 @@ export class Pipeline {
       await source.close()
       throw error
     }
+  }
+
+  /** In a cluster, takes in what the other nodes have saved. */
+  async readCheckpoints(): Promise<void> {
+    if (this.services.cluster) await this.checkpoints.read()
   }
 
   /** Puts the source under `spec`: in place where it can take that, and else by closing it. */
@@ -64,10 +75,13 @@ export class Pipeline {
     await this.services.withDeadline((deadline) => this.close(deadline))
   }
 
-  /** Opens the source and lets it listen. One that is merely down is left to its lanes, which keep trying. */
+  /**
+   * Opens the source and lets it listen. One that is merely down is left to its lanes, which keep trying.
+   * A cluster's node may have no lane, and tries again itself.
+   */
   async accept(): Promise<void> {
     const source = await this.source.get().catch((error) => {
-      if (errorKind(error) === 'invalid') throw error
+      if (errorKind(error) === 'invalid' || this.services.cluster) throw error
       this.services.log.warn({ pipeline: this.spec.name }, `The source can't be opened yet: ${errorMessage(error)}`)
     })
     this.listener ??= await source?.listen?.()
@@ -81,12 +95,14 @@ export class Pipeline {
     await listener?.close(deadline)
   }
 
-  /** Runs the targets of the current spec. With `restart` unset, running ones are left alone. */
-  async deliver(restart: boolean): Promise<void> {
-    if (!restart && this.targets.length > 0) return
-    const previous = this.targets
-    await this.services.withDeadline((deadline) => this.#closeTargets(deadline))
-    await this.#forgetRemoved()
+  /**
+   * Runs the targets of the current spec. With `restart` unset, running ones are left alone. With `forget`, what is stored
+   * for other entities goes.
+   */
+  async deliver(restart: boolean, forget = false): Promise<void> {
+    if (!restart && this.delivering) return
+    await this.services.withDeadline((deadline) => this.stopDelivering(deadline))
+    if (forget) await this.#forgetRemoved()
     const link = {
       name: this.spec.name,
       prefix: this.prefix,
@@ -95,15 +111,23 @@ export class Pipeline {
       checkpoints: this.checkpoints,
       commit: () => this.#commit(),
     }
+    const targets: TargetLanes[] = []
     for (const spec of this.spec.targets) {
-      const pace = previous.find((target) => target.spec.name === spec.name)?.pace
-      this.targets.push(await TargetLanes.load(spec, link, this.services, pace))
+      const pace = this.targets.find((target) => target.spec.name === spec.name)?.pace
+      targets.push(await TargetLanes.load(spec, link, this.services, pace))
     }
+    this.targets = targets
+    this.delivering = this.spec
     for (const target of this.targets) target.start()
   }
 
   #commit(): Promise<void> {
-    return this.#inTurn(async () => this.source.current?.commit?.(this.checkpoints.cursors(this.spec)))
+    return this.#inTurn(async () => {
+      await this.readCheckpoints()
+      // A node that is behind may know nothing of a new entity, and so of what the source must keep for it.
+      if (this.services.cluster?.trouble() === undefined)
+        await this.source.current?.commit?.(this.checkpoints.cursors(this.spec))
+    })
   }
 
   /** All parked rows, with the reader that each belongs to. */
@@ -114,7 +138,15 @@ export class Pipeline {
     }
   }
 
+  /** Whether it has checkpoints of entities that are not in `spec`, as a crash during a change leaves. */
+  hasRemoved(spec: PipelineSpec): boolean {
+    return [...this.checkpoints.saved].some(([reader, lane]) =>
+      Object.keys(lane).some((id) => !hasEntity(spec, reader, id)),
+    )
+  }
+
   async #forgetRemoved(): Promise<void> {
+    await this.readCheckpoints()
     const gone = (reader: string, id: string): boolean => !hasEntity(this.spec, reader, id)
     const orphans: StoreEntry[] = []
     for await (const { key, reader, entity } of this.parkedRows()) if (gone(reader, entity)) orphans.push([key, null])
@@ -129,8 +161,8 @@ export class Pipeline {
   /** Removes what a target that has left the configuration installed and stored. */
   async destroyTarget(spec: TargetSpec): Promise<void> {
     await targetSlot(this.services, this.spec.name, spec).destroy()
-    await this.services.dropDatabases(`${this.spec.name}/${spec.name}`)
-    await this.services.store.write([[`${this.prefix}paused/${spec.name}/`, null]])
+    await this.services.state.dropDatabases(`${this.spec.name}/${spec.name}`)
+    await this.services.store.write([[pausedKey(this.prefix, spec.name), null]])
   }
 
   async destroy(): Promise<void> {
@@ -139,23 +171,26 @@ export class Pipeline {
     for (const spec of this.spec.targets) await this.destroyTarget(spec)
     await this.source.destroy()
     await store.write(await deletionsUnder(store, this.prefix))
-    await this.services.dropDatabases(`${this.spec.name}/${this.spec.source.name}`)
+    await this.services.state.dropDatabases(`${this.spec.name}/${this.spec.source.name}`)
   }
 
-  async #closeTargets(deadline: AbortSignal): Promise<void> {
+  /** Until the next `deliver`. They still show in the status. */
+  async stopDelivering(deadline: AbortSignal): Promise<void> {
+    this.delivering = undefined
     await Promise.all(this.targets.map((target) => target.close(deadline)))
-    this.targets = []
   }
 
   /** Stop accepting, let writes finish, save, commit, close. */
   async close(deadline: AbortSignal): Promise<void> {
-    await Promise.all([this.stopAccepting(deadline), this.#closeTargets(deadline)])
+    await Promise.all([this.stopAccepting(deadline), this.stopDelivering(deadline)])
     await this.#inTurn(() => this.source.close())
   }
 
   async status(): Promise<PipelineStatus> {
     const { name, source } = this.spec
-    const entities = await Promise.all(this.targets.flatMap(({ lanes }) => lanes.map(laneStatus)))
+    const targets = await Promise.all(
+      this.targets.map(async (target) => ({ spec: target.spec, ...(await targetStatus(target)) })),
+    )
     return {
       name,
       owner: ownerOf(this.spec),
@@ -165,8 +200,8 @@ export class Pipeline {
         url: this.listener?.url,
         trouble: this.listener?.trouble?.(),
       },
-      targets: this.targets.map(({ spec, paused }) => ({ name: spec.name, plugin: spec.specifier, paused })),
-      entities: entities.flat(),
+      targets: targets.map(({ spec, paused }) => ({ name: spec.name, plugin: spec.specifier, paused })),
+      entities: targets.flatMap(({ entities }) => entities),
     }
   }
 }

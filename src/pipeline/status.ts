@@ -1,5 +1,6 @@
-import type { Backlog, Cursor } from '../../sdk/index.js'
 import { errorMessage } from '../../sdk/kit/index.js'
+import type { NodeStatus } from '../cluster/node.js'
+import type { EntitySpec } from '../config/setup.js'
 import type { Owner } from '../config/stored.js'
 import type { Lane } from './lane.js'
 import type { Outcome, WriteRecord } from './write-log.js'
@@ -8,6 +9,8 @@ export interface HubStatus {
   /** Why input can't be accepted, if it can't. */
   readonly trouble?: string | undefined
   readonly pipelines: readonly PipelineStatus[]
+  /** Only in a cluster. */
+  readonly nodes?: readonly NodeStatus[] | undefined
 }
 
 export interface PipelineStatus {
@@ -30,6 +33,8 @@ export interface EntityStatus {
   readonly lane: string
   readonly source: string
   readonly target: string
+  /** In a cluster: the node that runs its lane, if one does. */
+  readonly node?: string | undefined
   readonly state: 'starting' | 'snapshot' | 'streaming' | 'paused' | 'error'
   readonly error?: string | undefined
   readonly snapshot?: { readonly rows: number; readonly total?: number | undefined } | undefined
@@ -45,13 +50,14 @@ export interface EntityStatus {
   readonly writes: readonly WriteRecord[]
 }
 
-export async function laneStatus(lane: Lane): Promise<EntityStatus[]> {
-  const { entities, reader, source, target, parking, redact } = lane.options
-  const cursors = entities.map(
-    ({ id, source: table }): Cursor => ({ reader, table, position: lane.checkpoint[id]?.position ?? '' }),
-  )
-  // A source that can't be reached has no lag to give, and the lane's error says why.
-  const backlogs: Backlog[] | undefined = await source.slot.current?.backlog?.(cursors, false).catch(() => undefined)
+export function startingStatus(agent: string, { lane, source, target }: EntitySpec): EntityStatus {
+  const counts = { delivered: 0, filtered: 0, parked: 0, failed: 0 }
+  return { agent, lane, source, target, state: 'starting', parked: 0, counts, writes: [] }
+}
+
+/** All but the lag, which only the source can tell. */
+export function laneStatus(lane: Lane): EntityStatus[] {
+  const { entities, target, parking, redact } = lane.options
   const paused = lane.options.isPaused()
   const parked = parking.entries()
   const troubles = [
@@ -59,7 +65,7 @@ export async function laneStatus(lane: Lane): Promise<EntityStatus[]> {
     ...lane.blockages.map(({ job, error }) => ({ entity: job.route.entity, message: redact(errorMessage(error)) })),
   ]
 
-  return entities.map((entity, index) => {
+  return entities.map((entity) => {
     const checkpoint = lane.checkpoint[entity.id]
     const own = troubles.find((trouble) => trouble.entity === undefined || trouble.entity === entity.id)
     const behind = lane.trouble || target.spec.delivery.concurrency === 1 ? troubles[0] : undefined
@@ -67,17 +73,12 @@ export async function laneStatus(lane: Lane): Promise<EntityStatus[]> {
     const running = !checkpoint?.checked ? 'starting' : checkpoint.snapshot ? 'snapshot' : 'streaming'
     const log = lane.logs.get(entity.id)
     return {
-      agent: target.spec.name,
-      lane: entity.lane,
-      source: entity.source,
-      target: entity.target,
+      ...startingStatus(target.spec.name, entity),
       state: paused ? 'paused' : error ? 'error' : running,
       error: paused ? undefined : error,
       snapshot: checkpoint?.snapshot && { rows: checkpoint.snapshot.rows, total: checkpoint.snapshot.total },
-      lag: backlogs?.[index]?.rows,
-      lagBytes: backlogs?.[index]?.bytes,
       parked: parked.filter((entry) => entry.entity === entity.id).length,
-      counts: { delivered: 0, filtered: 0, parked: 0, failed: 0, ...log?.counts },
+      ...(log && { counts: { ...log.counts } }),
       writes: (log?.records ?? []).map((record) => ({
         ...record,
         durationMs: Math.round(record.durationMs * 10) / 10,

@@ -1,12 +1,14 @@
 import type { Target } from '../../sdk/index.js'
-import { errorMessage, Pace } from '../../sdk/kit/index.js'
+import { Pace } from '../../sdk/kit/index.js'
+import type { Seat } from '../cluster/balancer.js'
+import type { Lease } from '../cluster/leases.js'
 import type { TargetSpec } from '../config/setup.js'
-import { type ParkedEntry, Parking } from '../delivery/parking.js'
+import { Parking } from '../delivery/parking.js'
 import type { Services } from '../host.js'
-import { Refusal } from '../refusal.js'
 import { AgentSlot } from './agent-slot.js'
 import { readerName } from './checkpoints.js'
 import { Lane, type LaneOptions } from './lane.js'
+import { type EntityStatus, laneStatus } from './status.js'
 
 /** What a target's lanes get from their pipeline. */
 export type PipelineLink = Pick<LaneOptions, 'sourceId' | 'source' | 'checkpoints' | 'commit'> & {
@@ -15,8 +17,12 @@ export type PipelineLink = Pick<LaneOptions, 'sourceId' | 'source' | 'checkpoint
   readonly prefix: string
 }
 
-/** An anchor may wait for a database's open transactions, and no other change to the hub can be made meanwhile. */
-const ANCHOR_MS = 60_000
+export const pausedKey = (prefix: string, target: string): string => `${prefix}paused/${target}/`
+export const leaseName = (pipeline: string, target: string, lane: string): string =>
+  `${pipeline}/${readerName(target, lane)}`
+export const laneNamesOf = ({ entities }: Pick<TargetSpec, 'entities'>): string[] => [
+  ...new Set(entities.map(({ lane }) => lane)),
+]
 
 export function targetSlot(services: Services, pipeline: string, spec: TargetSpec): AgentSlot<Target> {
   return new AgentSlot(
@@ -25,158 +31,128 @@ export function targetSlot(services: Services, pipeline: string, spec: TargetSpe
   )
 }
 
-/** A target agent with its lanes, and what a person can do to them. Each such step stops the lanes first. */
+/** A target agent with its lanes. In a cluster, a lane is here only while this node has its lease. */
 export class TargetLanes {
   readonly lanes: Lane[] = []
+  /** Those of all its lanes, wherever they run. */
+  readonly laneNames: readonly string[]
   readonly slot: AgentSlot<Target>
   paused = false
+  readonly #arrivals = new WeakMap<Lease, Promise<void>>()
+  #lastParked = 0
+  #closed = false
 
   private constructor(
     readonly spec: TargetSpec,
-    private readonly link: PipelineLink,
-    private readonly services: Services,
+    readonly link: PipelineLink,
+    readonly services: Services,
     readonly pace: Pace,
   ) {
     this.slot = targetSlot(services, link.name, spec)
+    this.laneNames = laneNamesOf(spec)
   }
 
   /** `pace` is that of the target which this one replaces: a reload doesn't end a `Retry-After`. */
   static async load(spec: TargetSpec, link: PipelineLink, services: Services, pace?: Pace): Promise<TargetLanes> {
-    const { store, redact } = services
     const target = new TargetLanes(spec, link, services, pace ?? new Pace(undefined))
     target.pace.rateLimit = spec.delivery.rateLimit
-    target.paused = (await store.get(`${link.prefix}paused/${spec.name}/`)) === true
-    let lastNumber = 0
-    // From the clock, so that a number which a person has seen never comes to mean another row.
-    const nextNumber = (): number => {
-      lastNumber = Math.max(lastNumber + 1, Date.now())
-      return lastNumber
-    }
-    for (const name of new Set(spec.entities.map(({ lane }) => lane))) {
-      const reader = readerName(spec.name, name)
-      const entities = spec.entities.filter(({ lane }) => lane === name)
-      const { maxParked } = spec.delivery
-      const parking = await Parking.load(store, link.prefix, reader, { maxParked, redact, nextNumber })
-      lastNumber = Math.max(lastNumber, parking.lastNumber)
-      const labels = { pipeline: link.name, agent: spec.name }
-      target.lanes.push(
-        new Lane({
-          ...link,
-          name,
-          reader,
-          target: { spec, slot: target.slot, pace: target.pace },
-          entities,
-          parking,
-          redact,
-          log: services.log.child({ ...labels, lane: name }),
-          metrics: services.metrics.scope(labels),
-          isPaused: () => target.paused,
-        }),
-      )
-    }
+    if (services.cluster) return target
+    target.paused = await target.isPausedInStore()
+    for (const name of target.laneNames) target.lanes.push(await target.#loadLane(name, undefined))
     return target
+  }
+
+  get pausedKey(): string {
+    return pausedKey(this.link.prefix, this.spec.name)
+  }
+
+  async isPausedInStore(): Promise<boolean> {
+    return (await this.services.store.get(this.pausedKey)) === true
+  }
+
+  leaseOf(lane: string): string {
+    return leaseName(this.link.name, this.spec.name, lane)
+  }
+
+  lane(name: string): Lane | undefined {
+    return this.lanes.find(({ options }) => options.name === name)
+  }
+
+  /** A rate limit is kept by one node, so the lanes that share one stay together. */
+  get seats(): Seat[] {
+    return this.laneNames.map((lane) => ({
+      name: this.leaseOf(lane),
+      group: this.leaseOf(this.spec.delivery.rateLimit === undefined ? lane : ''),
+      occupy: (lease) => {
+        const arrival = this.#arrivals.get(lease) ?? this.#occupy(lane, lease)
+        this.#arrivals.set(lease, arrival)
+        return arrival.catch((error) => {
+          this.#arrivals.delete(lease)
+          throw error
+        })
+      },
+    }))
+  }
+
+  /** The lane's last node has stopped by now, so what the store holds of it is whole. */
+  async #occupy(name: string, lease: Lease): Promise<void> {
+    const { link, services } = this
+    await link.checkpoints.read()
+    const paused = await this.isPausedInStore()
+    const reported = await services.cluster?.leases.reportOf<EntityStatus[]>(lease.name)
+    const lane = await this.#loadLane(name, lease)
+    if (this.#closed || !lease.isUsable) return
+    for (const entity of reported ?? []) lane.logs.get(`${entity.source} -> ${entity.target}`)?.resume(entity)
+    this.paused = paused
+    this.lanes.push(lane)
+    lease.report = () => laneStatus(lane)
+    lease.vacate = async () => {
+      await services.withDeadline((deadline) => lane.stop(deadline))
+      this.lanes.splice(this.lanes.indexOf(lane), 1)
+    }
+    lane.start()
+  }
+
+  loadParking(name: string, store = this.services.store): Promise<Parking> {
+    const [place, { length }] = [this.laneNames.indexOf(name), this.laneNames]
+    // From the clock, so that a number which a person has seen never comes to mean another row. Each lane has its own
+    // share of the numbers, since lanes on different nodes can't take turns.
+    const nextNumber = (): number => {
+      const least = Math.max(this.#lastParked + 1, Date.now())
+      this.#lastParked = least + ((place + length - (least % length)) % length)
+      return this.#lastParked
+    }
+    const options = { maxParked: this.spec.delivery.maxParked, redact: this.services.redact, nextNumber }
+    return Parking.load(store, this.link.prefix, readerName(this.spec.name, name), options)
+  }
+
+  async #loadLane(name: string, lease: Lease | undefined): Promise<Lane> {
+    const { spec, link, services, slot, pace } = this
+    const parking = await this.loadParking(name, lease?.store)
+    this.#lastParked = Math.max(this.#lastParked, parking.lastNumber)
+    const labels = { pipeline: link.name, agent: spec.name }
+    return new Lane({
+      ...link,
+      name,
+      reader: readerName(spec.name, name),
+      target: { spec, slot, pace },
+      entities: spec.entities.filter(({ lane }) => lane === name),
+      parking,
+      lease,
+      redact: services.redact,
+      log: services.log.child({ ...labels, lane: name }),
+      metrics: services.metrics.scope(labels),
+      isPaused: () => this.paused,
+    })
   }
 
   start(): void {
     for (const lane of this.lanes) lane.start()
   }
 
-  async stop(deadline: AbortSignal): Promise<void> {
-    await Promise.all(this.lanes.map((lane) => lane.stop(deadline)))
-  }
-
   async close(deadline: AbortSignal): Promise<void> {
-    await this.stop(deadline)
+    this.#closed = true
+    await Promise.all(this.lanes.map((lane) => lane.stop(deadline)))
     await this.slot.close()
-  }
-
-  setPaused(paused: boolean): Promise<void> {
-    return this.#whileStopped(this.lanes, async () => {
-      await this.services.store.write([[`${this.link.prefix}paused/${this.spec.name}/`, paused || null]])
-      this.paused = paused
-    })
-  }
-
-  /** Copies all entities again, or those with this source or target table. Answers how many. */
-  async resync(table: string | undefined): Promise<number> {
-    const chosen = this.spec.entities.filter(({ source, target }) => [undefined, source, target].includes(table))
-    if (chosen.length === 0)
-      throw new Refusal('NOT_FOUND', `"${this.spec.name}" has no entity for ${table ?? 'any table'}.`)
-    if (!(await this.link.source.slot.get()).snapshot) {
-      throw new Refusal(
-        'CONFLICT',
-        `The source of "${this.link.name}" keeps no delivered rows, so it has nothing to copy again.`,
-      )
-    }
-    const lanes = this.lanes.filter((lane) => chosen.some((entity) => entity.lane === lane.options.name))
-    await this.#whileStopped(lanes, async () => {
-      for (const lane of lanes)
-        await lane.recopy(
-          chosen.map(({ id }) => id),
-          AbortSignal.timeout(ANCHOR_MS),
-        )
-    })
-    return chosen.length
-  }
-
-  /** Parks the row that blocks each lane now. Answers how many there were. */
-  parkBlocking(): Promise<number> {
-    const blocked = this.lanes.filter((lane) => lane.blockages.length > 0)
-    return this.#whileStopped(blocked, async () => {
-      let count = 0
-      for (const { blockages, options } of blocked) {
-        const [first] = blockages
-        if (!first) continue
-        await options.parking.park(first.job, 'rejected', errorMessage(first.error)).catch((error) => {
-          throw new Refusal('CONFLICT', `${errorMessage(error)}.`)
-        })
-        count++
-      }
-      if (count === 0) throw new Refusal('CONFLICT', `No row blocks "${this.spec.name}" now.`)
-      return count
-    })
-  }
-
-  /** Lets all rejected rows, or those named, be sent again. The rows held behind them follow. */
-  replay(numbers: readonly number[] | undefined, latest: boolean): Promise<number> {
-    return this.#withParked(numbers, (parking, entries) => {
-      const waiting = entries.filter(({ state }) => state !== 'held').map(({ number }) => number)
-      return parking.update(waiting, { state: 'held', latest })
-    })
-  }
-
-  discard(numbers: readonly number[]): Promise<number> {
-    return this.#withParked(numbers, (parking, entries) =>
-      parking.update(
-        entries.map(({ number }) => number),
-        { state: 'discarded' },
-      ),
-    )
-  }
-
-  async #withParked(
-    numbers: readonly number[] | undefined,
-    act: (parking: Parking, entries: ParkedEntry[]) => Promise<void>,
-  ): Promise<number> {
-    const wanted = numbers && new Set(numbers)
-    const chosen = ({ options }: Lane): ParkedEntry[] =>
-      options.parking.entries().filter(({ number }) => wanted?.has(number) ?? true)
-    const known = new Set(this.lanes.flatMap(chosen).map(({ number }) => number))
-    const unknown = numbers?.find((number) => !known.has(number))
-    if (unknown !== undefined) throw new Refusal('NOT_FOUND', `"${this.spec.name}" has no parked row ${unknown}.`)
-    const lanes = this.lanes.filter((lane) => chosen(lane).length > 0)
-    await this.#whileStopped(lanes, async () => {
-      for (const lane of lanes) await act(lane.options.parking, chosen(lane))
-    })
-    return known.size
-  }
-
-  async #whileStopped<T>(lanes: readonly Lane[], task: () => Promise<T>): Promise<T> {
-    await this.services.withDeadline((deadline) => Promise.all(lanes.map((lane) => lane.stop(deadline))))
-    try {
-      return await task()
-    } finally {
-      for (const lane of lanes) lane.start()
-    }
   }
 }

@@ -32,6 +32,12 @@ export class WriteLog {
     }
   }
 
+  /** Goes on from what the lane's last node had. Each node's metrics count only its own work. */
+  resume({ counts, writes }: { counts: Record<Outcome, number>; writes: readonly WriteRecord[] }): void {
+    Object.assign(this.counts, counts)
+    this.records.push(...writes)
+  }
+
   count(outcome: Outcome, rows: number): void {
     this.counts[outcome] += rows
     this.#counters[outcome](rows)

@@ -19,7 +19,10 @@ const HEAD_BYTES = 9
 const CHUNK_BYTES = 1 << 20
 const quiet: Logger = { debug() {}, info() {}, warn() {}, error() {} }
 
-export interface BackupRecord {
+export const BACK_UP_POSTGRES =
+  'A cluster keeps everything in PostgreSQL. Back that up, as with: pg_dump --schema=_courier'
+
+interface BackupRecord {
   readonly kind: number
   readonly name: string
   readonly value: Uint8Array
@@ -62,12 +65,11 @@ export async function backupStream(dataDir: DataDir): Promise<Readable> {
 }
 
 /** Backs up a data folder that no hub is using. */
-export async function backUpStopped(
+export async function backUpFolder(
   path: string,
   masterKey: string | undefined,
   save: (backup: Readable) => Promise<void>,
 ): Promise<void> {
-  if (!DataDir.exists(path)) throw new Error(`${path} holds nothing to back up.`)
   const dataDir = await DataDir.open(path, { masterKey, acceptLoss: false, log: quiet })
   try {
     await save(await backupStream(dataDir))

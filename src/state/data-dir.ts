@@ -6,8 +6,9 @@ import type { Logger } from '../../sdk/index.js'
 import { oneAtATime } from '../../sdk/kit/index.js'
 import { syncFolder, writePrivateFile } from './files.js'
 import { SafeLevel } from './level.js'
-import { createSealer, type Sealer } from './seal.js'
-import { localStore, type Store } from './store.js'
+import type { Sealer } from './seal.js'
+import { createIdentity, IDENTITY_KEY, type Identity, partOf, type State, sealerOf } from './state.js'
+import { type Store, storeOn } from './store.js'
 
 export const STORE_FORMAT = 1
 const RESTORE_OR_ACCEPT = 'Restore it from a backup, or go on without it: courier run --accept-loss'
@@ -18,20 +19,13 @@ export interface DataDirOptions {
   readonly log: Logger
 }
 
-interface Identity {
-  readonly id: string
-  /** Sealed under the master key, to tell a wrong one at once. */
-  readonly keyCheck: string
-}
-
 /** The folder that holds the store and the agents' databases. The store lists those, so a missing one shows. */
-export class DataDir {
+export class DataDir implements State {
   readonly #databases = new Map<string, SafeLevel>()
   readonly #inTurn = oneAtATime()
 
   private constructor(
     readonly path: string,
-    /** Names this hub in whatever it leaves elsewhere. */
     readonly hubId: string,
     readonly store: Store,
     readonly sealer: Sealer,
@@ -58,7 +52,7 @@ export class DataDir {
     const level = await SafeLevel.open(join(path, 'store'), { ...options, format: STORE_FORMAT })
     try {
       if (level.damage) throw new Error(`${level.damage}. ${RESTORE_OR_ACCEPT}`)
-      const store = localStore(level)
+      const store = storeOn(level)
       for await (const [part] of store.list('agents/')) {
         if (existsSync(join(path, part))) continue
         if (!options.acceptLoss) throw new Error(`${join(path, part)} is missing. ${RESTORE_OR_ACCEPT}`)
@@ -73,14 +67,12 @@ export class DataDir {
     }
   }
 
-  /** `agent` is `pipeline/name`. The database stays open until the hub stops or the agent is dropped. */
   database(agent: string, name: string, format: number): Promise<SafeLevel> {
     return this.#inTurn(() => this.#database(agent, name, format))
   }
 
   async #database(agent: string, name: string, format: number): Promise<SafeLevel> {
-    if (!/^[\w-]+$/.test(name)) throw new Error(`A database name holds letters, digits, "_" and "-", unlike "${name}".`)
-    const part = `agents/${agent}/${name}`
+    const part = partOf(agent, name)
     const known = this.#databases.get(part)
     if (known) return known
     const database = await SafeLevel.open(join(this.path, part), { ...this.options, format })
@@ -126,18 +118,15 @@ async function identify(
   givenKey: string | undefined,
 ): Promise<{ id: string; sealer: Sealer }> {
   const keyFile = join(path, 'master.key')
-  const identity = await store.get<Identity>('hub')
+  const stored = await store.get<Identity>(IDENTITY_KEY)
   if (!givenKey && !existsSync(keyFile)) {
-    if (identity) throw new Error(`The master key is missing. Set COURIER_MASTER_KEY, or put ${keyFile} back.`)
+    if (stored) throw new Error(`The master key is missing. Set COURIER_MASTER_KEY, or put ${keyFile} back.`)
     await writePrivateFile(keyFile, `${randomBytes(32).toString('base64url')}\n`)
   }
-  const id = identity?.id ?? randomBytes(8).toString('hex')
-  const sealer = await createSealer((givenKey || (await readFile(keyFile, 'utf8'))).trim(), id)
-  if (!identity) await store.write([['hub', { id, keyCheck: sealer.seal(id) } satisfies Identity]])
-  try {
-    if (identity) sealer.unseal(identity.keyCheck)
-  } catch {
-    throw new Error(`${givenKey ? 'COURIER_MASTER_KEY' : keyFile} is not the master key that ${path} was sealed with.`)
-  }
-  return { id, sealer }
+  const masterKey = (givenKey || (await readFile(keyFile, 'utf8'))).trim()
+  const identity = stored ?? (await createIdentity(masterKey))
+  if (!stored) await store.write([[IDENTITY_KEY, identity]])
+  const sealer = await sealerOf(identity, masterKey)
+  if (sealer) return { id: identity.id, sealer }
+  throw new Error(`${givenKey ? 'COURIER_MASTER_KEY' : keyFile} is not the master key that ${path} was sealed with.`)
 }

@@ -12,7 +12,7 @@ export type StoreEntry = readonly [key: string, value: unknown]
 
 const decoder = new TextDecoder()
 
-export function localStore(database: Database): Store {
+export function storeOn(database: Database): Store {
   return {
     async get(key) {
       const value = await database.get(key)

@@ -8,7 +8,7 @@ import { Parking } from '../../src/delivery/parking.js'
 import { WINDOW_ROWS } from '../../src/delivery/window.js'
 import { compileMapper } from '../../src/mapping/mapper.js'
 import { LaneSession } from '../../src/pipeline/lane-session.js'
-import { localStore } from '../../src/state/store.js'
+import { storeOn } from '../../src/state/store.js'
 import { seeded, until } from '../support/basics.js'
 
 const pad = (number) => String(number).padStart(8, '0')
@@ -90,7 +90,7 @@ test.each(Array.from({ length: 150 }, (_, seed) => seed + 1))(
     const delivery = { concurrency: random.pick([1, 3, 16]), onRejected: 'park' }
     const latest = random() < 0.3
     const poisoned = new Set(changes.filter(() => random() < 0.08).map(({ position }) => position))
-    const disk = localStore(memoryDatabase())
+    const disk = storeOn(memoryDatabase())
     const numbers = { last: 0 }
     const [atTarget, landed, violations] = [new Map(), new Set(), []]
     const folded = new Set()
@@ -207,7 +207,7 @@ test('the hub pulls no more than its window while a write is stuck, and other ke
     written++
   }
   const checkpoint = { e: { table: 's.t', epoch: 'x', position: pad(0) } }
-  const parking = await loadParking(localStore(memoryDatabase()))
+  const parking = await loadParking(storeOn(memoryDatabase()))
   const running = sessionOf({
     changes,
     write,

@@ -3,7 +3,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http'
 import { columnValue, type Host } from '../../../sdk/index.js'
 import { endOfTurn, errorMessage } from '../../../sdk/kit/index.js'
 import { encodeRow } from '../queue/format.js'
-import type { Accepted, Delivery, Queue } from '../queue/queue.js'
+import { type Accepted, type Delivery, type Queue, STORAGE_UNAVAILABLE } from '../queue/queue.js'
 import { Answers } from './answers.js'
 import { mayCall } from './callers.js'
 import { describeCollection } from './openapi.js'
@@ -70,6 +70,7 @@ export class Intake {
   async #receive(exchange: Exchange, expectsContinue: boolean): Promise<{ accepted: Promise<Accepted> } | undefined> {
     const { request, response } = exchange
     const { method = '', url = '', headers } = request
+    if (this.host.cluster?.trouble()) throw STORAGE_UNAVAILABLE
     const { routes } = this
     let match = routes.match(method, url)
     exchange.endpoint = match.route.endpoints[0]

@@ -1,6 +1,7 @@
-import type { Host, Source, SourceRole } from '../../../sdk/index.js'
+import { type Host, invalid, type Source, type SourceRole } from '../../../sdk/index.js'
 import { declare } from '../definitions/common.js'
 import { inboundTable, servedCollections } from '../definitions/inbound.js'
+import { ClusterQueue } from '../queue/cluster-queue.js'
 import { LocalQueue } from '../queue/local-queue.js'
 import type { Queue } from '../queue/queue.js'
 import { Intake } from './intake.js'
@@ -14,6 +15,15 @@ const socketOf = (settings: SourceSettings): string =>
 
 export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema> = {
   settings: sourceSettingsSchema,
+  clusters: true,
+  nodeSettings: [
+    'inboundPort',
+    'inboundBindHost',
+    'inboundAllowPlainHttp',
+    'inboundTlsKeystorePath',
+    'inboundTlsKeystorePassword',
+    'inboundTlsKeyAlias',
+  ],
   tokensAt: ['courier', 'tokens'],
   declares: (settings) => declare('inbound', settings.courier.collections),
 
@@ -26,7 +36,7 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
 
   async open(settings, host): Promise<Source<SourceSettings>> {
     const routes = new Routes(servedCollections(settings, host.resources), settings.inboundPathPrefix)
-    const queue = await LocalQueue.open(host, settings)
+    const queue = await openQueue(host, settings)
     const intake = new Intake(host, queue, routes, settings)
     let listener: HttpListener | undefined
     reportQueue(host, queue)
@@ -35,6 +45,7 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
       changes: (from, signal) => queue.changes(from, signal),
       commit: (all) => queue.commit(all),
       backlog: (cursors) => queue.backlog(cursors),
+      destroy: async () => queue.destroy?.(),
       close: () => queue.close(),
 
       async listen() {
@@ -44,6 +55,7 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
 
       async update(next, resources) {
         if (socketOf(next) !== socketOf(settings)) return false
+        refuseIdleSetting(host, next)
         const identity = await identityOf(next)
         intake.routes = new Routes(servedCollections(next, resources), next.inboundPathPrefix)
         intake.settings = intake.uploads.limits = queue.limits = next
@@ -52,6 +64,16 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
       },
     }
   },
+}
+
+function refuseIdleSetting({ cluster }: Host, { minFreeDiskMb }: SourceSettings): void {
+  if (!cluster || minFreeDiskMb === sourceSettingsSchema.properties.minFreeDiskMb.default) return
+  throw invalid('In a cluster the queue is on the disk of PostgreSQL, which no node can see. Remove "minFreeDiskMb".')
+}
+
+function openQueue(host: Host, settings: SourceSettings): Promise<Queue> {
+  refuseIdleSetting(host, settings)
+  return host.cluster ? ClusterQueue.open(host, host.cluster, settings) : LocalQueue.open(host, settings)
 }
 
 function reportQueue({ metrics }: Host, queue: Queue): void {

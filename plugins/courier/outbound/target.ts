@@ -16,6 +16,7 @@ import { Sender } from './sender.js'
 
 export const httpTarget: TargetRole<TargetSettings, typeof targetSettingsSchema> = {
   settings: targetSettingsSchema,
+  clusters: true,
   declares: (settings) => declare('outbound', settings.courier.collections),
 
   async discover(settings, resources) {

@@ -16,6 +16,8 @@ import { SEQUENCE_COLUMN } from '../definitions/inbound.js'
 
 export const QUEUE_FORMAT = 1
 export const DAMAGE_KEY = 'x'
+/** Keeps a reader's memory small, and moves waiting rows off the JS heap early. */
+export const ENTRY_CHARACTERS = 128 << 10
 
 /** A place in one endpoint's chain: a sequence, and the rows and bytes that the endpoint has had until there. */
 export interface Mark {

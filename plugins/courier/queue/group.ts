@@ -1,9 +1,6 @@
 import type { TableId } from '../../../sdk/index.js'
 import type { Chains, Link } from './chains.js'
-import { entryKey, entryOf, tailKey, writeMark } from './format.js'
-
-/** Keeps a reader's memory small, and moves waiting rows off the JS heap early. */
-const ENTRY_CHARACTERS = 128 << 10
+import { ENTRY_CHARACTERS, entryKey, entryOf, tailKey, writeMark } from './format.js'
 
 interface Draft {
   rows: string[]

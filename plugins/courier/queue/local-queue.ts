@@ -5,11 +5,22 @@ import { Chains } from './chains.js'
 import { DAMAGE_KEY, entryRange, positionOf, QUEUE_FORMAT } from './format.js'
 import { Group } from './group.js'
 import { findGaps, relink } from './integrity.js'
-import type { Accepted, Delivery, Queue, QueueLimits, Usage } from './queue.js'
+import {
+  type Accepted,
+  backlogRefusal,
+  commitTimer,
+  type Delivery,
+  keptCursor,
+  MB,
+  neededOf,
+  type Queue,
+  type QueueLimits,
+  STORAGE_UNAVAILABLE,
+  type Usage,
+} from './queue.js'
 import { readChanges } from './reader.js'
 import { Repeats } from './repeats.js'
 
-const MB = 2 ** 20
 const UPKEEP_MS = 500
 /** Space goes back once this much is free to go, or sooner when an endpoint falls quiet. */
 const COMPACT_BYTES = 64 * MB
@@ -38,10 +49,7 @@ export class LocalQueue implements Queue {
     public limits: QueueLimits,
   ) {
     this.#repeats = new Repeats(chains.database)
-    this.#observeCommit = host.metrics.histogram(
-      'http_source_commit_seconds',
-      'How long a group takes to reach the disk.',
-    )
+    this.#observeCommit = commitTimer(host)
   }
 
   /** Opens a damaged queue too, which then refuses rows and readers with the reason. */
@@ -86,26 +94,16 @@ export class LocalQueue implements Queue {
     return this.#damage ?? this.#failure ?? this.#refusal()?.detail
   }
 
-  /** What a caller is told. It names no path. */
   #refusal(table?: TableId): Problem | undefined {
-    if (this.#damage || this.#failure) return new Problem('STORAGE_UNAVAILABLE', "Rows can't be stored just now.")
-    const { minFreeDiskMb, maxBacklogMb, maxEndpointBacklogMb } = this.limits
-    if (this.#freeBytes < minFreeDiskMb * MB)
+    if (this.#damage || this.#failure) return STORAGE_UNAVAILABLE
+    if (this.#freeBytes < this.limits.minFreeDiskMb * MB)
       return new Problem('STORAGE_UNAVAILABLE', 'The disk is nearly full ("minFreeDiskMb").')
-    let total = 0
+    let [own, total] = [0, 0]
     for (const [name, { tail, confirmed }] of this.chains.byTable) {
-      const bytes = tail.bytes - confirmed.bytes
-      total += bytes
-      if (name === table && bytes >= maxEndpointBacklogMb * MB) {
-        return new Problem(
-          'BACKLOG_FULL',
-          'Too many of this endpoint\'s rows wait for delivery ("maxEndpointBacklogMb").',
-        )
-      }
+      total += tail.bytes - confirmed.bytes
+      if (name === table) own = tail.bytes - confirmed.bytes
     }
-    return total >= maxBacklogMb * MB
-      ? new Problem('BACKLOG_FULL', 'Too many rows wait for delivery ("maxBacklogMb").')
-      : undefined
+    return backlogRefusal(this.limits, own, total)
   }
 
   append(table: TableId, rows: readonly string[], delivery?: Delivery): Promise<Accepted> {
@@ -142,7 +140,7 @@ export class LocalQueue implements Queue {
         await this.#failed(error)
       }
       if (this.chains.durable >= group.last) group.resolve()
-      else group.reject(new Problem('STORAGE_UNAVAILABLE', "Rows can't be stored just now."))
+      else group.reject(STORAGE_UNAVAILABLE)
     }
     this.#writing = undefined
   }
@@ -212,14 +210,9 @@ export class LocalQueue implements Queue {
 
   async *changes(from: readonly Cursor[], signal: AbortSignal): AsyncGenerator<ChangeBatch> {
     if (this.#damage) throw new Error(this.#damage)
-    const cursors = from.map((cursor) => {
-      const oldest = positionOf(this.chains.of(cursor.table).confirmed.sequence)
-      if (cursor.position >= oldest) return cursor
-      if (this.host.acceptLoss) return { ...cursor, position: oldest }
-      throw new Error(
-        `The queue no longer holds the rows of ${cursor.table} after sequence ${Number(cursor.position)}, up to ${Number(oldest)}. Restore store and queue from one backup, or go on without them: courier run --accept-loss`,
-      )
-    })
+    const cursors = from.map((cursor) =>
+      keptCursor(cursor, positionOf(this.chains.of(cursor.table).confirmed.sequence), this.host.acceptLoss),
+    )
     try {
       yield* readChanges(this.chains, cursors, signal)
     } catch (error) {
@@ -231,14 +224,10 @@ export class LocalQueue implements Queue {
 
   /** An endpoint that no entity reads has no cursor, so its rows wait. */
   async commit(all: readonly Cursor[]): Promise<void> {
-    const needed = new Map<TableId, number>()
-    for (const { table, position } of all) {
-      needed.set(table, Math.min(Number(position), needed.get(table) ?? Number.POSITIVE_INFINITY))
-      this.#next = Math.max(this.#next, Number(position) + 1)
-    }
+    for (const { position } of all) this.#next = Math.max(this.#next, Number(position) + 1)
     if (this.#damage || this.#failure) return
     try {
-      for (const [table, position] of needed) await this.chains.trim(table, position)
+      for (const [table, position] of neededOf(all)) await this.chains.trim(table, position)
     } catch (error) {
       await this.#failed(error)
     }

@@ -1,4 +1,5 @@
-import type { Backlog, ChangeBatch, Cursor, Position, TableId } from '../../../sdk/index.js'
+import type { Backlog, ChangeBatch, Cursor, Host, Position, TableId } from '../../../sdk/index.js'
+import { Problem } from '../inbound/problem.js'
 
 export interface QueueLimits {
   readonly maxEndpointBacklogMb: number
@@ -45,5 +46,50 @@ export interface Queue {
   commit(all: readonly Cursor[]): Promise<void>
   backlog(cursors: readonly Cursor[]): Promise<Backlog[]>
   usage(): Promise<Usage[]>
+  /** Removes what the hub doesn't, when the agent leaves the configuration. */
+  destroy?(): Promise<void>
   close(): Promise<void>
+}
+
+export const MB = 2 ** 20
+/** What a caller is told. It names no path and no server. */
+export const STORAGE_UNAVAILABLE = new Problem('STORAGE_UNAVAILABLE', "Rows can't be stored just now.")
+
+export function commitTimer({ metrics }: Host): (seconds: number) => void {
+  return metrics.histogram('http_source_commit_seconds', 'How long a group of rows takes to become durable.')
+}
+
+/** Takes the unconfirmed bytes of one endpoint, and those of all. */
+export function backlogRefusal(limits: QueueLimits, own: number, total: number): Problem | undefined {
+  if (own >= limits.maxEndpointBacklogMb * MB)
+    return new Problem('BACKLOG_FULL', 'Too many of this endpoint\'s rows wait for delivery ("maxEndpointBacklogMb").')
+  if (total < limits.maxBacklogMb * MB) return undefined
+  return new Problem('BACKLOG_FULL', 'Too many rows wait for delivery ("maxBacklogMb").')
+}
+
+/** The answer to a delivery, given what was stored for the first of its name. */
+export function answerTo(
+  delivery: Delivery | undefined,
+  sequence: number,
+  count: number,
+  firstContent: string | null | undefined,
+): Accepted {
+  return { sequence, count, differs: Boolean(delivery?.content && firstContent && delivery.content !== firstContent) }
+}
+
+/** The last sequence of each endpoint that no cursor needs. */
+export function neededOf(all: readonly Cursor[]): Map<TableId, number> {
+  const needed = new Map<TableId, number>()
+  for (const { table, position } of all)
+    needed.set(table, Math.min(Number(position), needed.get(table) ?? Number.POSITIVE_INFINITY))
+  return needed
+}
+
+/** Throws for a cursor that needs rows which are gone, unless a person has accepted that. */
+export function keptCursor(cursor: Cursor, oldest: Position, acceptLoss: boolean): Cursor {
+  if (cursor.position >= oldest) return cursor
+  if (acceptLoss) return { ...cursor, position: oldest }
+  throw new Error(
+    `The queue no longer holds the rows of ${cursor.table} after sequence ${Number(cursor.position)}, up to ${Number(oldest)}. Restore store and queue from one backup, or go on without them: courier run --accept-loss`,
+  )
 }

@@ -1,11 +1,13 @@
 import type { Database } from '../../../sdk/index.js'
 import { positionOf } from './format.js'
-import type { Accepted, Delivery } from './queue.js'
+import { type Accepted, answerTo, type Delivery } from './queue.js'
 
 type Stored = [sequence: number, count: number, content: string | null]
 
 const NOTHING = new Uint8Array()
 const PURGE_KEYS = 5000
+
+export const readRepeat = (stored: Uint8Array): Stored => JSON.parse(Buffer.from(stored).toString())
 
 /** The answers given to named deliveries. One is known until it is purged, so it is never written twice. */
 export class Repeats {
@@ -17,19 +19,19 @@ export class Repeats {
   constructor(private readonly database: Database) {}
 
   /** The first answer to this delivery. `append` is called only if there is none, and must store `record`. */
-  async once({ name, content }: Delivery, append: () => Promise<Accepted>): Promise<Accepted> {
+  async once(delivery: Delivery, append: () => Promise<Accepted>): Promise<Accepted> {
+    const { name, content } = delivery
     let first = this.#underWay.get(name)
     if (!first) {
       first = this.#lookUpOrAppend(name, content, append).finally(() => this.#underWay.delete(name))
       this.#underWay.set(name, first)
     }
-    const [sequence, count, firstContent] = await first
-    return { sequence, count, differs: content !== undefined && firstContent !== null && content !== firstContent }
+    return answerTo(delivery, ...(await first))
   }
 
   async #lookUpOrAppend(name: string, content: string | undefined, append: () => Promise<Accepted>): Promise<Stored> {
     const stored = await this.database.get(`r/${name}`)
-    if (stored) return JSON.parse(Buffer.from(stored).toString())
+    if (stored) return readRepeat(stored)
     const { sequence, count } = await append()
     return [sequence, count, content ?? null]
   }

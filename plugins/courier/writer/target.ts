@@ -54,6 +54,7 @@ export const httpWriter = definePlugin({
   name: 'http-writer',
   apiVersion: API_VERSION,
   target: {
+    clusters: true,
     settings: requestSettingsSchema,
 
     async discover(settings) {

@@ -1,8 +1,9 @@
 import type { JSX } from 'preact'
 import { url } from '../api.js'
 import { useGet, useRights } from '../hooks.js'
-import { Badge, Empty, number, Problem } from '../parts/notices.js'
-import type { EntityStatus, PipelineStatus } from '../types.js'
+import { Badge, Empty, number, Problem, time } from '../parts/notices.js'
+import { DataTable } from '../parts/table.js'
+import type { EntityStatus, NodeStatus, PipelineStatus } from '../types.js'
 
 export const POLL_MS = 1000
 
@@ -63,7 +64,30 @@ export function PipelineList(): JSX.Element {
           <PipelineCard key={pipeline.name} pipeline={pipeline} />
         ))}
       </div>
+      <Nodes />
     </>
+  )
+}
+
+/** Nothing, on a single machine. */
+function Nodes(): JSX.Element | null {
+  const { data: nodes = [] } = useGet<NodeStatus[]>('/nodes', POLL_MS)
+  if (nodes.length === 0) return null
+  const rows = nodes.map(({ name, self, trouble, lanes, startedAt }) => [
+    <span key="name">
+      <span class="mono">{name}</span> {self && <span class="muted">this one</span>}
+    </span>,
+    <span key="state">
+      <Badge state={trouble ? 'error' : 'streaming'}>{trouble ? 'error' : 'accepting'}</Badge> {trouble}
+    </span>,
+    number(lanes),
+    time(startedAt),
+  ])
+  return (
+    <section class="card">
+      <h2>Nodes</h2>
+      <DataTable label="Nodes" headings={['Node', 'State', 'Lanes', 'Started']} rows={rows} />
+    </section>
   )
 }
 

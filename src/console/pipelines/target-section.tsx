@@ -35,7 +35,7 @@ export function TargetSection({ pipeline, target, entities, reload }: Props): JS
           ? 'waiting'
           : entity.state}
     </Badge>,
-    entity.lane,
+    entity.node ? `${entity.lane} on ${entity.node}` : entity.lane,
     number(entity.counts.delivered),
     `${number(lagOf([entity]).value)} ${lagOf([entity]).unit}`,
     number(entity.parked),

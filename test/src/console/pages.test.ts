@@ -1,10 +1,12 @@
 import { join } from 'node:path'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, onTestFinished, test } from 'vitest'
 import { startApi } from '../../support/api.js'
 import { lacks, until } from '../../support/basics.js'
 import { openPage, signIn } from '../../support/browser.js'
+import { clusterConfig, spread, startNodes } from '../../support/cluster.js'
 import { httpSource, httpTarget, onePipeline, orderEntities, sqliteTarget } from '../../support/configs.js'
 import { startHub } from '../../support/hub.js'
+import { lacksPostgres, startCluster } from '../../support/postgres.js'
 
 /** A folder to save each page's picture in. */
 const { COURIER_SCREENSHOTS } = process.env
@@ -47,6 +49,23 @@ describe.skipIf(lacks('the console pages', 'chromium'))(
   'every page fits and logs no error',
   { timeout: 120_000 },
   () => {
+    test.skipIf(lacksPostgres("a cluster's console"))('on a cluster, from any node', async () => {
+      const server = await startCluster()
+      onTestFinished(server.remove)
+      const config = clusterConfig(server.url('postgres'), await startApi(), ['crm', 'billing', 'search'])
+      const nodes = await startNodes(config, 3)
+      await nodes[0].send('PUT', '/shop/orders/1', {})
+      await spread(nodes[0], [1, 1, 1])
+      const page = await openPage()
+      const root = await signIn(page, nodes[2])
+      const pages = {
+        pipelines: `/${nodes[0].child.pid}`,
+        'pipelines/p': new RegExp(`main on .*/${nodes[1].child.pid}`),
+      }
+      expect(await overflowing(page, root, 'cluster', pages)).toEqual([])
+      expect(page.errors).toEqual([])
+    })
+
     test('on an empty hub', async () => {
       const page = await openPage()
       const root = await signIn(page, await startHub({ admin: { port: 0 } }))

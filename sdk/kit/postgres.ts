@@ -1,12 +1,16 @@
+/** For the cluster and the PostgreSQL plugin. It is left out of the kit's entry, whose types must not need the driver's. */
 import type { Socket } from 'node:net'
 import type { Client, ClientConfig } from 'pg'
 import { parse } from 'pg-connection-string'
-import { invalid, rejected, unavailable } from '../../sdk/index.js'
-import { errorMessage, NEVER, Wakeup } from '../../sdk/kit/index.js'
+import { invalid, unavailable } from '../index.js'
+import { errorMessage } from './redaction.js'
+import { NEVER, Wakeup } from './waiting.js'
 
 export interface ConnectionSettings {
   readonly url?: string | undefined
   readonly timeoutMs: number
+  /** SQL for each new connection. */
+  readonly setUp?: string
 }
 
 /** Every value as the server's own text: the driver's parsers lose microseconds and round numbers. */
@@ -35,7 +39,7 @@ function attemptsOf(url = 'postgres://'): ClientConfig[] {
     options.set('sslmode', 'verify-full')
   }
   const mode = options.get('sslmode') ?? 'prefer'
-  if (!start) throw invalid('"url" must look like postgres://user:password@host:5432/database.')
+  if (!start) throw invalid('A PostgreSQL URL must look like postgres://user:password@host:5432/database.')
   if (!SSL_MODES.includes(mode)) throw invalid(`"sslmode" must be one of ${SSL_MODES.join(', ')}.`)
   const modes = mode === 'prefer' ? ['prefer', 'disable'] : mode === 'allow' ? ['disable', 'prefer'] : [mode]
   return hosts.split(',').flatMap((host) =>
@@ -47,7 +51,9 @@ function attemptsOf(url = 'postgres://'): ClientConfig[] {
         // The parser's own errors can quote the URL.
         const isUrl = error instanceof URIError || codeOf(error) === 'ERR_INVALID_URL'
         throw invalid(
-          isUrl ? '"url" is not a valid URL. Percent-encode special characters in its password.' : errorMessage(error),
+          isUrl
+            ? 'The PostgreSQL URL is not valid. Percent-encode special characters in its password.'
+            : errorMessage(error),
         )
       }
     }),
@@ -67,7 +73,7 @@ export class Session {
   }
 
   static async open(
-    { url, timeoutMs }: ConnectionSettings,
+    { url, timeoutMs, setUp = '' }: ConnectionSettings,
     signal: AbortSignal = NEVER,
     replication = false,
   ): Promise<Session> {
@@ -86,7 +92,7 @@ export class Session {
       const session = new Session(new Client({ ...own, ...attempt, ...raw } as ClientConfig), timeoutMs)
       try {
         await session.within(signal, () => session.client.connect())
-        await session.within(signal, () => session.client.query(SESSION))
+        await session.within(signal, () => session.client.query(`${SESSION}; ${setUp}`))
         if ((await session.value('SELECT pg_is_in_recovery()')) === 't') throw new Error('The server is a standby.')
         return session
       } catch (error) {
@@ -116,7 +122,7 @@ export class Session {
     try {
       return await task()
     } catch (error) {
-      throw late ? unavailable(`No answer within ${timeoutMs} ms ("timeoutMs"). A lock may be in the way.`) : error
+      throw late ? unavailable(`PostgreSQL gave no answer within ${timeoutMs} ms. A lock may be in the way.`) : error
     } finally {
       clearTimeout(timer)
       signal.removeEventListener('abort', cut)
@@ -129,6 +135,11 @@ export class Session {
     signal: AbortSignal = NEVER,
   ): Promise<{ rows: TextRow[]; rowCount: number | null }> {
     return this.within(signal, () => this.client.query<TextRow>({ text, values: [...values], rowMode: 'array' }))
+  }
+
+  /** Several statements, with no parameters. */
+  async script(text: string): Promise<void> {
+    await this.within(NEVER, () => this.client.query(text))
   }
 
   async value(text: string, values: readonly unknown[] = []): Promise<string | null | undefined> {
@@ -192,13 +203,4 @@ export class Sessions {
 export async function withSession<T>(settings: ConnectionSettings, task: (session: Session) => Promise<T>): Promise<T> {
   const session = await Session.open(settings)
   return task(session).finally(() => session.close())
-}
-
-/** A failed write as the hub understands it. The server's `detail` is left out, since it quotes whole rows. */
-export function classified(error: unknown): unknown {
-  const code = codeOf(error)
-  // Bad data, a broken constraint, a key that is too long, and an exception from a trigger.
-  if (/^(21|22|23|54000|428C9|P0001)/.test(code))
-    return rejected(errorMessage(error), { conflict: /^23(505|503|P01|001)/.test(code) })
-  return /^(42P01|42703|42804|42P10|42883|3F000)$/.test(code) ? invalid(errorMessage(error)) : error
 }

@@ -1,0 +1,56 @@
+import type { Cursor } from '../../sdk/index.js'
+import { readerName } from './checkpoints.js'
+import { type EntityStatus, laneStatus, startingStatus } from './status.js'
+import type { TargetLanes } from './target-lanes.js'
+
+/** The entities of these lanes, wherever they run. It never throws: with the database away, it tells what it knows. */
+export async function targetStatus(
+  target: TargetLanes,
+  lanes = target.laneNames,
+): Promise<{ paused: boolean; entities: EntityStatus[] }> {
+  const { cluster } = target.services
+  const asks = cluster && !cluster.outage() && lanes.some((name) => !target.lane(name))
+  const [paused] = asks
+    ? await Promise.all([target.isPausedInStore(), target.link.checkpoints.read()]).catch(() => [target.paused])
+    : [target.paused]
+  const all = lanes.map(async (name) => {
+    const lane = target.lane(name)
+    return withLag(target, name, lane ? laneStatus(lane) : await reportedStatus(target, name, paused === true))
+  })
+  return { paused: paused === true, entities: (await Promise.all(all)).flat() }
+}
+
+async function reportedStatus(target: TargetLanes, lane: string, paused: boolean): Promise<EntityStatus[]> {
+  const { cluster } = target.services
+  const lease = target.leaseOf(lane)
+  const outage = cluster?.outage()
+  const report = outage ? undefined : await cluster?.leases.reportOf<EntityStatus[]>(lease).catch(() => undefined)
+  return target.spec.entities
+    .filter((entity) => entity.lane === lane)
+    .map((entity) => {
+      const known = report?.find(({ source, target }) => source === entity.source && target === entity.target)
+      const status = known ?? startingStatus(target.spec.name, entity)
+      if (outage) return { ...status, state: 'error', error: outage }
+      const runs = cluster?.holderOf(lease) !== undefined && status.state !== 'paused'
+      return runs && !paused ? status : { ...status, state: paused ? 'paused' : 'starting', error: undefined }
+    })
+}
+
+async function withLag(target: TargetLanes, lane: string, statuses: EntityStatus[]): Promise<EntityStatus[]> {
+  const { spec, link, services } = target
+  const reader = readerName(spec.name, lane)
+  const checkpoint = target.lane(lane)?.checkpoint ?? link.checkpoints.saved.get(reader)
+  const cursors = spec.entities
+    .filter((entity) => entity.lane === lane)
+    .map(({ id, source: table }): Cursor => ({ reader, table, position: checkpoint?.[id]?.position ?? '' }))
+  // A source that can't be reached has no lag to give, and the lane's error says why.
+  const source = services.cluster?.outage() ? undefined : link.source.slot.current
+  const backlogs = await source?.backlog?.(cursors, false).catch(() => undefined)
+  const node = target.lane(lane) ? services.cluster?.name : services.cluster?.holderOf(target.leaseOf(lane))
+  return statuses.map((status, index) => ({
+    ...status,
+    node,
+    lag: backlogs?.[index]?.rows,
+    lagBytes: backlogs?.[index]?.bytes,
+  }))
+}

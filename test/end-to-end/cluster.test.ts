@@ -1,0 +1,301 @@
+import { renameSync } from 'node:fs'
+import { join } from 'node:path'
+import { setTimeout } from 'node:timers/promises'
+import pg from 'pg'
+import { describe, expect, onTestFinished, test } from 'vitest'
+import { startApi } from '../support/api.js'
+import { readJson, seeded, tempDir, until } from '../support/basics.js'
+import {
+  arrivals,
+  CLUSTER_ENV,
+  clusterConfig,
+  isNode,
+  sendUntilAccepted,
+  spread,
+  startNodes,
+} from '../support/cluster.js'
+import { ID, NOTE } from '../support/configs.js'
+import { call } from '../support/hub.js'
+import {
+  lacksPostgres,
+  postgresSource,
+  postgresTarget,
+  query,
+  sameTables,
+  startCluster,
+  useCluster,
+} from '../support/postgres.js'
+import { CLI, courier, launch, runHub, writeConfig } from '../support/process.js'
+
+const ascending = (numbers) => numbers.toSorted((a, b) => a - b)
+const intoTable = [{ source: 'shop.replace', target: 'public.orders' }]
+
+/** Clients that each send one row after another, until `stop` answers all sequences by id. */
+function load(pick, clients) {
+  const sequences = []
+  let [next, running] = [0, true]
+  const loops = Array.from({ length: clients }, async () => {
+    while (running && next < 20_000) {
+      const id = next++
+      sequences[id] = await sendUntilAccepted(pick, id)
+      await setTimeout(10)
+    }
+  })
+  return {
+    async more(count) {
+      const goal = next + count
+      await until(() => next >= goal)
+    },
+    async stop() {
+      running = false
+      await Promise.all(loops)
+      return sequences
+    },
+  }
+}
+
+describe.skipIf(lacksPostgres('a cluster'))('a cluster of three hub processes', () => {
+  const server = useCluster()
+
+  test('delivers every 202 in sequence order while its nodes are killed, and makes one row of a repeat', async () => {
+    const [api, state, copy] = [await startApi(), await server.database(), await server.database()]
+    const more = [postgresTarget(copy, intoTable)]
+    const nodes = await startNodes(clusterConfig(state.url, api, ['a', 'b'], { leaseMs: 2000, more }), 3)
+    await spread(nodes[0], [1, 1, 1])
+    const [random, chance] = [seeded(10), seeded(11)]
+    const clients = load(() => chance.pick(nodes), 6)
+    for (let kills = 0; kills < 5; kills++) {
+      await clients.more(30 + random.below(150))
+      const place = random.below(3)
+      await nodes[place].kill()
+      nodes[place] = await nodes.start(nodes[place])
+    }
+    const sequences = await clients.stop()
+    for (let id = 100_000; id < 100_020; id++) {
+      const answers = await Promise.all(nodes.map((node) => sendUntilAccepted(() => node, id)))
+      expect(new Set(answers).size).toBe(1)
+      sequences.push(answers[0])
+    }
+
+    await nodes[0].drained()
+    for (const target of ['a', 'b']) expect(arrivals(api, target)).toEqual(ascending(sequences))
+    expect(await copy.query('SELECT count(*) FROM orders')).toEqual([{ count: String(sequences.length) }])
+    await expect.poll(() => state.query('SELECT count(*) FROM _courier.queue_entries')).toEqual([{ count: '0' }])
+  }, 120_000)
+
+  test("moves a killed node's lanes when its lease ends, and gives a new node its share", async () => {
+    const [api, state] = [await startApi(), await server.database()]
+    const nodes = await startNodes(clusterConfig(state.url, api, ['a', 'b', 'c', 'd', 'e', 'f']), 3)
+    await spread(nodes[0], [2, 2, 2])
+    await nodes[2].kill()
+    const left = await state.query('SELECT id, extract(epoch FROM expires_at) * 1e6 AS ends, says FROM _courier.nodes')
+    const { id, ends } = left.find(({ says }) => isNode(nodes[2], JSON.parse(says).name))
+    const orphans = await state.query('SELECT name FROM _courier.leases WHERE node = $1', [id])
+    const sequence = await sendUntilAccepted(() => nodes[0], 1)
+    await spread(nodes[1], [3, 3])
+    // An epoch is the database's clock when the lease was taken.
+    const taken = await state.query('SELECT epoch FROM _courier.leases WHERE name = ANY ($1)', [
+      orphans.map(({ name }) => name),
+    ])
+    expect(taken.map(({ epoch }) => Number(epoch) > Number(ends))).toEqual([true, true])
+
+    nodes[2] = await nodes.start()
+    await spread(nodes[2], [2, 2, 2])
+    expect((await nodes[0].kill('SIGTERM')).code).toBe(0)
+    expect(await state.query('SELECT count(*) FROM _courier.nodes')).toEqual([{ count: '2' }])
+    await spread(nodes[2], [3, 3])
+    await nodes[2].drained()
+    expect(api.calls.map(({ url, headers }) => [url, Number(headers['courier-position'])]).sort()).toEqual(
+      [...'abcdef'].map((name) => [`/${name}/1`, sequence]),
+    )
+  })
+
+  test('takes the lanes of a frozen node, which does no harm when it wakes', async () => {
+    let held
+    const api = await startApi((_call, response) => {
+      if (held) return 204
+      held = response
+      return null
+    })
+    const state = await server.database()
+    const copy = await server.database('CREATE TABLE orders (id numeric(19) PRIMARY KEY, note text)')
+    const nodes = await startNodes(
+      clusterConfig(state.url, api, ['a'], { leaseMs: 2000, more: [postgresTarget(copy, intoTable)] }),
+      1,
+    )
+    const [frozen] = nodes
+    await spread(frozen, [2])
+
+    // It freezes with a request unanswered, a transaction open, and more rows read.
+    const blocker = new pg.Client(copy.url)
+    await blocker.connect()
+    onTestFinished(() => blocker.end())
+    await blocker.query('BEGIN; LOCK orders IN SHARE MODE')
+    const sequences = []
+    for (let id = 1; id <= 20; id++) sequences.push(await sendUntilAccepted(() => frozen, id, 'old'))
+    await until(async () => held && (await copy.query('SELECT 1 FROM pg_locks WHERE NOT granted')).length > 0)
+    frozen.child.kill('SIGSTOP')
+    await blocker.query('COMMIT')
+
+    nodes.push(await nodes.start(), await nodes.start())
+    for (let id = 1; id <= 20; id++) sequences.push(await sendUntilAccepted(() => nodes[1], id, 'new'))
+    await spread(nodes[1], [1, 1])
+    await nodes[1].drained()
+    const checkpoints = () =>
+      state.query("SELECT value FROM _courier.entries WHERE position('/lane/' IN key) > 0 ORDER BY key")
+    const positions = async () =>
+      (await checkpoints()).map(({ value }) => Number(/"position":"(\d+)/.exec(Buffer.from(value.slice(2), 'hex'))[1]))
+    await until(async () => (await positions()).every((position) => position >= sequences.at(-1)))
+    const rows = () => copy.query('SELECT id, note, xmin FROM orders ORDER BY id')
+    const before = { calls: api.calls.length, rows: await rows(), checkpoints: await checkpoints() }
+    expect(before.rows.map(({ note }) => note)).toEqual(Array(20).fill('new'))
+
+    held.writeHead(204).end()
+    frozen.child.kill('SIGCONT')
+    await until(() => /joins again/.test(frozen.stderr))
+    await spread(frozen, [0, 1, 1])
+    expect({ calls: api.calls.length, rows: await rows(), checkpoints: await checkpoints() }).toEqual(before)
+    expect(arrivals(api, 'a')).toEqual(sequences)
+    expect(await sendUntilAccepted(() => frozen, 21)).toBeGreaterThan(sequences.at(-1))
+  })
+
+  test('loses no 202 when the primary is killed and a synchronous standby is promoted', async () => {
+    const primary = await startCluster()
+    onTestFinished(primary.remove)
+    const standby = await startCluster({}, primary)
+    onTestFinished(standby.remove)
+    const require = (cluster, names) =>
+      query(cluster.url('postgres'), `ALTER SYSTEM SET synchronous_standby_names = '${names}'`).then(() =>
+        cluster.control('reload'),
+      )
+    await require(primary, '*')
+    await until(
+      async () =>
+        (await query(primary.url('postgres'), 'SELECT sync_state FROM pg_stat_replication'))[0].sync_state === 'sync',
+    )
+    const api = await startApi()
+    const url = `postgres://postgres@127.0.0.1:${standby.port},127.0.0.1:${primary.port}/postgres`
+    const nodes = await startNodes(clusterConfig(url, api, ['a', 'b'], { leaseMs: 2000 }), 3)
+    const chance = seeded(3)
+    const clients = load(() => chance.pick(nodes), 6)
+    await clients.more(200)
+
+    primary.control('stop', '-m', 'immediate')
+    for (const node of nodes) {
+      const refusal = await node.send('PUT', '/shop/orders/0', { note: 'refused' })
+      expect([refusal.status, refusal.json.code, refusal.headers.get('retry-after')]).toEqual([
+        503,
+        'STORAGE_UNAVAILABLE',
+        '5',
+      ])
+      await expect.poll(async () => (await call(`${node.url}/healthz`, { method: 'GET' })).status).toBe(503)
+    }
+    expect((await nodes[0].admin('POST', '/pipelines/p/pause')).json.code).toBe('CLUSTER_UNAVAILABLE')
+    expect(await courier(nodes[0].dir, 'status', '--check')).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining('database is away'),
+    })
+    standby.control('promote')
+    await clients.more(200)
+    const sequences = await clients.stop()
+    await spread(nodes[1], [0, 1, 1])
+    await nodes[1].drained()
+    for (const target of ['a', 'b']) expect(arrivals(api, target)).toEqual(ascending(sequences))
+  }, 120_000)
+
+  test('has a revocation or an edit in effect on every node when its request returns, and shows all from any', async () => {
+    const [api, state] = [await startApi(), await server.database()]
+    const config = clusterConfig(state.url, api, ['a', 'b', 'c'])
+    const nodes = await startNodes(config, 3)
+    const everywhere = (ask) => Promise.all(nodes.map(async (node) => (await ask(node)).status))
+
+    const { id, token } = (await nodes[0].admin('POST', '/api-tokens', { name: 'passing' })).json
+    const withToken = (node) => node.send('PUT', '/shop/orders/1', {}, { token })
+    expect(await everywhere(withToken)).toEqual([202, 202, 202])
+    await nodes[1].admin('POST', `/api-tokens/${id}/revoke`)
+    expect(await everywhere(withToken)).toEqual([401, 401, 401])
+
+    const made = await nodes[0].admin('POST', '/api-agent/inbound/collections', { id: 'extra', name: 'extra' })
+    const endpoint = { id: 'notes', collectionId: 'extra', name: 'notes', path: '/notes/{id}', bindings: [ID, NOTE] }
+    await nodes[1].admin('POST', '/api-agent/inbound/endpoints', endpoint)
+    const own = structuredClone(config)
+    Object.assign(own.pipelines[0].source.config, {
+      inboundCollection: ['shop', 'extra'],
+      inboundPort: Number(new URL(nodes[2].url).port),
+    })
+    writeConfig(nodes[2].dir, own)
+    expect([made.status, await courier(nodes[2].dir, 'reload')]).toMatchObject([201, { code: 0 }])
+    const withoutNote = (node) => node.send('POST', '/extra/notes/1', {})
+    expect(await everywhere(withoutNote)).toEqual([202, 202, 202])
+    await nodes[0].admin('PUT', '/api-agent/inbound/endpoints/notes', {
+      ...endpoint,
+      bindings: [ID, { ...NOTE, required: true }],
+    })
+    expect(await everywhere(withoutNote)).toEqual([400, 400, 400])
+
+    await spread(nodes[0], [1, 1, 1])
+    for (const node of nodes) {
+      await expect
+        .poll(async () => (await node.entities()).map(({ counts, lag }) => [counts.delivered, lag]))
+        .toEqual(Array(3).fill([3, 0]))
+      const { code, stdout } = await courier(node.dir, 'status', '--check')
+      expect([code, stdout.match(/streaming/g).length, stdout.match(/accepting/g).length]).toEqual([0, 3, 3])
+      expect(stdout).toContain(`/${node.child.pid} (this one)`)
+    }
+  })
+
+  test("takes in a drained single machine's backup, and goes on with its tokens, checkpoints and repeats", async () => {
+    const [api, state] = [await startApi(), await server.database()]
+    const from = await server.database('CREATE TABLE items (id int PRIMARY KEY); INSERT INTO items VALUES (1)')
+    const to = await server.database()
+    const config = clusterConfig(state.url, api)
+    config.pipelines.push({
+      name: 'copy',
+      source: postgresSource(from),
+      targets: [postgresTarget(to, sameTables('items'))],
+    })
+    const { cluster: _, ...single } = config
+    const dir = writeConfig(tempDir(), single)
+    const old = await runHub(dir)
+    const first = await sendUntilAccepted(() => old, 1)
+    await old.drained()
+    await old.drained('copy')
+    await old.admin('POST', '/pipelines/p/pause')
+    const second = await sendUntilAccepted(() => old, 2)
+    await courier(dir, 'backup', 'early.backup')
+    await old.admin('POST', '/pipelines/p/resume')
+    await old.drained()
+    await old.kill('SIGTERM')
+    await to.query('DELETE FROM items')
+    await from.query('INSERT INTO items VALUES (2)')
+
+    writeConfig(dir, config)
+    const inCluster = (...args) => launch(process.execPath, [CLI, ...args], { cwd: dir, env: CLUSTER_ENV }).exited
+    expect(await inCluster('run')).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("holds a single machine's rows"),
+    })
+    expect((await courier(dir, 'backup', 'drained.backup')).code).toBe(0)
+    renameSync(join(dir, 'data'), join(dir, 'old-data'))
+    expect((await inCluster('restore', 'early.backup')).stderr).toMatch(
+      /undelivered rows: 1 of shop.replace for p\/api\/main/,
+    )
+    expect(await inCluster('restore', 'drained.backup')).toMatchObject({ code: 0 })
+    expect((await inCluster('restore', 'drained.backup')).stderr).toMatch(/holds a hub already/)
+
+    const nodes = [await runHub(dir, { env: CLUSTER_ENV })]
+    while (nodes.length < 3) nodes.push(await runHub(writeConfig(tempDir(), config), { env: CLUSTER_ENV }))
+    const { token } = readJson(dir, 'client-token.json')
+    const client = { send: (method, path, body, options) => nodes[2].send(method, path, body, { ...options, token }) }
+    expect(await sendUntilAccepted(() => client, 1)).toBe(first)
+    const third = await sendUntilAccepted(() => client, 3)
+    await nodes[1].drained()
+    expect(api.calls.map(({ headers }) => Number(headers['courier-position']))).toEqual([first, second, third])
+    // A new snapshot would have brought the first item back.
+    await expect.poll(() => to.query('SELECT id FROM items')).toEqual([{ id: '2' }])
+    expect((await nodes[1].admin('GET', '/users', undefined, readJson(dir, 'old-data/admin.json').token)).status).toBe(
+      200,
+    )
+    expect((await inCluster('backup', 'cluster.backup')).stderr).toMatch(/pg_dump/)
+  })
+})

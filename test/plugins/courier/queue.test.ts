@@ -1,0 +1,207 @@
+import { describe, expect, onTestFinished, test } from 'vitest'
+import { ClusterQueue } from '../../../plugins/courier/queue/cluster-queue.js'
+import { encodeRow, positionOf } from '../../../plugins/courier/queue/format.js'
+import { LocalQueue } from '../../../plugins/courier/queue/local-queue.js'
+import { MemoryHost } from '../../../sdk/testing/index.js'
+import { seeded, until } from '../../support/basics.js'
+import { clusterAccess } from '../../support/cluster.js'
+import { lacksPostgres, useCluster } from '../../support/postgres.js'
+
+const LIMITS = { maxEndpointBacklogMb: 100, maxBacklogMb: 100, minFreeDiskMb: 0, dedupeWindowHours: 24 }
+const rowsOf = (...notes) => notes.map((note) => encodeRow('Insert', { note }, false))
+const at = (table, sequence = 0, reader = 'r') => ({ reader, table, position: positionOf(sequence) })
+
+/** Reads until there are `count` changes. */
+async function read(queue, cursors, count) {
+  const all = []
+  for await (const { changes, upTo } of queue.changes(cursors, new AbortController().signal)) {
+    if (changes.some(({ position }) => position > upTo)) throw new Error('A change came from beyond its batch.')
+    if (all.push(...changes) >= count) break
+  }
+  return all.map(({ table, position, after }) => [table, Number(position), after.note])
+}
+
+/** `openOn` opens the queue that belongs to a host. */
+function queueSuite(openOn) {
+  async function fresh(limits = {}) {
+    const host = new MemoryHost()
+    const open = await openOn(host)
+    const again = async () => {
+      const queue = await open({ ...LIMITS, ...limits })
+      onTestFinished(() => queue.close())
+      return queue
+    }
+    return { queue: await again(), again, host }
+  }
+
+  test('rows come back exactly, in one order across endpoints, however they were grouped', async () => {
+    const { queue } = await fresh()
+    const random = seeded(1)
+    const sent = []
+    for (let round = 0; round < 6; round++) {
+      const appends = Array.from({ length: 1 + random.below(400) }, async () => {
+        const table = random.pick(['s.a', 's.b', 's.é"'])
+        const notes = Array.from(
+          { length: random.pick([1, 1, 1, 30]) },
+          () => `😀\\${'x'.repeat(random.pick([0, 5, 5, 9000]))}`,
+        )
+        const { sequence, count } = await queue.append(table, rowsOf(...notes))
+        return notes.map((note, index) => [table, sequence - count + 1 + index, note])
+      })
+      sent.push(...(await Promise.all(appends)).flat())
+    }
+    expect(sent.map(([, sequence]) => sequence)).toEqual(
+      [...new Set(sent.map(([, sequence]) => sequence))].sort((a, b) => a - b),
+    )
+    expect(await read(queue, [at('s.a'), at('s.b'), at('s.é"')], sent.length)).toEqual(sent)
+
+    const [early, late] = [sent[10][1], sent[Math.floor(sent.length / 2)][1]]
+    const rest = sent.filter(([table, sequence]) => sequence > { 's.a': late, 's.b': early }[table])
+    expect(await read(queue, [at('s.a', late), at('s.b', early)], rest.length)).toEqual(rest)
+  })
+
+  test('a waiting reader is woken by a row, moves on past other endpoints, and ends on abort', async () => {
+    const { queue } = await fresh()
+    const stop = new AbortController()
+    const batches = []
+    const reading = (async () => {
+      for await (const batch of queue.changes([at('s.a')], stop.signal)) batches.push(batch)
+    })().catch((error) => stop.signal.aborted || Promise.reject(error))
+    const other = await queue.append('s.b', rowsOf('other'))
+    await until(() => batches.at(-1).upTo >= positionOf(other.sequence))
+    const { sequence } = await queue.append('s.a', [encodeRow('Delete', { id: '1' }, true)])
+    await until(() => batches.at(-1).upTo >= positionOf(sequence))
+    stop.abort()
+    await reading
+    expect(batches.flatMap(({ changes }) => changes)).toEqual([
+      { table: 's.a', op: 'Delete', position: positionOf(sequence), before: { id: '1', _seq: String(sequence) } },
+    ])
+  })
+
+  test('a row stays until every cursor has passed it, and the backlog is counted exactly', async () => {
+    const { queue, host } = await fresh()
+    const { sequence: third } = await queue.append('s.a', rowsOf('1', '2', '3'))
+    const { sequence: fourth } = await queue.append('s.a', rowsOf('4'))
+    await queue.append('s.unread', rowsOf('waits'))
+    expect(await queue.backlog([at('s.a'), at('s.a', third - 1), at('s.a', fourth), at('s.none')])).toEqual([
+      { rows: 4, oldest: positionOf(third - 2) },
+      { rows: 2, oldest: positionOf(third) },
+      { rows: 0 },
+      { rows: 0 },
+    ])
+    await queue.commit([at('s.a', fourth, 'fast'), at('s.a', third - 2, 'slow')])
+    expect(await queue.anchor('s.a')).toBe(positionOf(third - 2))
+    expect((await read(queue, [at('s.a', third - 2)], 3)).map(([, , note]) => note)).toEqual(['2', '3', '4'])
+    await expect(read(queue, [at('s.a')], 1)).rejects.toThrow(/no longer holds the rows of s.a/)
+    host.acceptLoss = true
+    expect((await read(queue, [at('s.a')], 1))[0][2]).toBe('2')
+
+    await queue.commit([at('s.a', fourth + 10)])
+    const usage = (await queue.usage())
+      .filter(({ table }) => table !== 's.none')
+      .toSorted((a, b) => a.table.localeCompare(b.table))
+    expect(usage).toMatchObject([
+      { rows: 0, bytes: 0, confirmed: fourth },
+      { table: 's.unread', rows: 1, confirmed: 0 },
+    ])
+  })
+
+  test('a repeat gets the first answer and adds no row: at once, later, and after a restart', async () => {
+    const { queue, again } = await fresh()
+    const send = (to, name, content = 'same') => to.append('s.a', rowsOf(name, name), { name, content })
+    const [first, twin, other] = await Promise.all([send(queue, 'one'), send(queue, 'one'), send(queue, 'two')])
+    expect([twin, first.count, first.differs]).toEqual([first, 2, false])
+    await queue.close()
+    const reopened = await again()
+    const later = await Promise.all([send(reopened, 'three'), send(reopened, 'one'), send(reopened, 'two', 'else')])
+    expect(later.slice(1)).toEqual([first, { ...other, differs: true }])
+    expect(later[0].sequence).toBeGreaterThan(other.sequence)
+    expect(await reopened.backlog([at('s.a')])).toMatchObject([{ rows: 6 }])
+  })
+
+  test('a delivery is forgotten after its window', async () => {
+    const { queue } = await fresh({ dedupeWindowHours: 0.1 / 3600 })
+    const send = async () => (await queue.append('s.a', rowsOf('1'), { name: 'one', content: undefined })).sequence
+    const first = await send()
+    await expect.poll(send).toBeGreaterThan(first)
+  })
+
+  test('a full backlog refuses new rows and still answers repeats, until it is confirmed', async () => {
+    const { queue } = await fresh({ maxEndpointBacklogMb: 0.01, maxBacklogMb: 0.03 })
+    const big = rowsOf('x'.repeat(20_000))
+    const first = await queue.append('s.a', big, { name: 'one', content: undefined })
+    for (const delivery of [undefined, { name: 'two', content: undefined }])
+      await expect(queue.append('s.a', big, delivery)).rejects.toMatchObject({
+        detail: expect.stringContaining('maxEndpointBacklogMb'),
+      })
+    expect(await queue.append('s.a', big, { name: 'one', content: undefined })).toEqual(first)
+    expect(queue.obstacle()).toBeUndefined()
+    await queue.append('s.b', big)
+    expect(queue.obstacle()).toMatch(/"maxBacklogMb"/)
+    await queue.commit([at('s.a', first.sequence)])
+    await until(() => queue.append('s.a', rowsOf('small')))
+  })
+
+  test('sequences go on above every cursor, wherever that came from', async () => {
+    const { queue } = await fresh()
+    const future = (Date.now() + 3_600_000) * 1000
+    await queue.commit([at('s.a', future)])
+    expect((await queue.append('s.a', rowsOf('1'))).sequence).toBeGreaterThan(future)
+  })
+}
+
+describe('the queue on one machine', () => queueSuite((host) => (limits) => LocalQueue.open(host, limits)))
+
+describe.skipIf(lacksPostgres("a cluster's queue"))('the queue in a cluster', () => {
+  const server = useCluster({ synchronous_commit: 'off' })
+  queueSuite(async (host) => {
+    const cluster = await clusterAccess(await server.database())
+    return (limits) => ClusterQueue.open(host, cluster, limits)
+  })
+
+  async function twoNodes() {
+    const [database, host] = [await server.database(), new MemoryHost()]
+    const clusters = [await clusterAccess(database), await clusterAccess(database)]
+    const queues = await Promise.all(clusters.map((cluster) => ClusterQueue.open(host, cluster, LIMITS)))
+    onTestFinished(() => Promise.all(queues.map((queue) => queue.close())).then(() => {}))
+    return { database, queues, cluster: clusters[0] }
+  }
+
+  test('a reader never passes a row that another node commits later', async () => {
+    const { queues } = await twoNodes()
+    const reading = read(queues[0], [at('s.a')], 1600)
+    const clients = Array.from({ length: 8 }, async (_, client) => {
+      const sequences = []
+      while (sequences.length < 200) sequences.push((await queues[client % 2].append('s.a', rowsOf('x'))).sequence)
+      return sequences
+    })
+    const accepted = (await Promise.all(clients)).flat().sort((a, b) => a - b)
+    expect((await reading).map(([, sequence]) => sequence)).toEqual(accepted)
+  })
+
+  test("commits are synchronous whatever the server's default, and a repeat commits a write", async () => {
+    const { database, queues, cluster } = await twoNodes()
+    expect(await cluster.query('SHOW synchronous_commit')).toEqual([['on']])
+    const lastWriter = async (queue) => {
+      await queue.append('s.a', rowsOf('x'), { name: 'one', content: undefined })
+      return Number((await database.query('SELECT xmin FROM _courier.queues'))[0].xmin)
+    }
+    expect(await lastWriter(queues[0])).toBeLessThan(await lastWriter(queues[1]))
+  })
+
+  test('a long backlog is trimmed whole, and destroying the queue leaves nothing', async () => {
+    const { database, queues } = await twoNodes()
+    const appends = Array.from({ length: 12_000 }, (_, index) =>
+      queues[0].append(`s.${index % 2}`, rowsOf('x'), { name: `${index}` }),
+    )
+    const { sequence } = (await Promise.all(appends)).at(-1)
+    await queues[1].commit([at('s.0', sequence)])
+    expect(await database.query('SELECT endpoint, count(*) FROM _courier.queue_entries GROUP BY 1')).toEqual([
+      { endpoint: 's.1', count: '6000' },
+    ])
+    await queues[1].destroy()
+    for (const table of ['queues', 'queue_entries', 'queue_tails', 'queue_confirmed', 'queue_repeats'])
+      expect(await database.query(`SELECT * FROM _courier.${table}`)).toEqual([])
+    await expect(queues[0].append('s.0', rowsOf('x'))).rejects.toMatchObject({ code: 'STORAGE_UNAVAILABLE' })
+  })
+})
