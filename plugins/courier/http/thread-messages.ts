@@ -26,7 +26,7 @@ export type Reply =
   | readonly [id: number, status: undefined, code: string | undefined, message: string]
 
 /** Enough to spread the cost of a message, and few enough that both threads have work at once. */
-const AT_ONCE = 32
+const AT_ONCE = 24
 
 /** Answers a function that posts items in lists, at the latest when the work at hand is done. */
 export function postInLists<Item>(port: MessagePort): (item: Item) => void {

@@ -7,14 +7,17 @@ import { headerIn } from './connection.js'
 import { type Opening, type Order, postInLists, type Reply } from './thread-messages.js'
 
 /** So many requests at a time go from the hub's own thread. For so few, messages would cost more than they save. */
-const OWN_SHARE = 8
+const OWN_SHARE = 16
+
+/** The thread keeps little for long, so a small heap for new objects costs it no time. */
+const THREAD_OPTIONS = { execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 12 } }
 
 /** One thread serves all clients of the process, for as long as any uses it. */
 let thread: { readonly worker: Worker; users: number } | undefined
 
 function joinThread(opening: Opening): () => Promise<unknown> {
   const folder = dirname(createRequire(import.meta.url).resolve('courier-agent/package.json'))
-  thread ??= { worker: new Worker(join(folder, 'dist/http-thread.js'), { execArgv: [] }), users: 0 }
+  thread ??= { worker: new Worker(join(folder, 'dist/http-thread.js'), THREAD_OPTIONS), users: 0 }
   const joined = thread
   const forget = (): void => {
     if (thread === joined) thread = undefined

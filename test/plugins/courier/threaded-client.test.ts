@@ -13,7 +13,7 @@ async function busyClient(answer, settings = {}) {
   onTestFinished(() => client.close())
   const send = (path, more = {}, signal = undefined) =>
     client.send({ origin: api.url, method: 'PUT', path, headers: [], ...more }, signal)
-  const hung = Array.from({ length: 8 }, () => send('/hang').catch((error) => error))
+  const hung = Array.from({ length: 16 }, () => send('/hang').catch((error) => error))
   await until(async () => !((await send('/probe')) instanceof Answer))
   return { api, client, send, hung }
 }
