@@ -61,7 +61,8 @@ export interface Source<Settings = unknown> extends Agent {
 
   /**
    * Takes a new configuration while running, beside any other call. Called on every reload. Answer false,
-   * having changed nothing, to be closed and opened again instead.
+   * having changed nothing, to be closed and opened again instead. On return, `backlog` counts all that was taken
+   * in under the old one.
    */
   update?(settings: Settings, resources: readonly Resource[]): Promise<boolean>
 }

@@ -18,7 +18,7 @@ export function unavailable(
 }
 
 /** From `write`: these rows don't fit, and none of them was written. */
-export function rejected(message: string, details: Pick<AgentError, 'conflict'> = {}): AgentError {
+export function rejected(message: string, details: Pick<AgentError, 'conflict' | 'retryAfterMs'> = {}): AgentError {
   return Object.assign(new Error(message), { kind: 'rejected' as const }, details)
 }
 

@@ -15,6 +15,11 @@ export interface Host {
   readonly masks: boolean
   /** A person has agreed to go on past damaged data in this run. */
   readonly acceptLoss: boolean
+  /**
+   * Read in `open` and `update`. Set if the configuration may yet be turned back, and aborts once it is stored or has been
+   * turned back. Until then, accept nothing that only this configuration could deliver.
+   */
+  readonly trial?: AbortSignal | undefined
   /** Set in a cluster, where the agent is open on every node. */
   readonly cluster?: Cluster | undefined
   /** A private database that outlives restarts, and that a cluster's nodes share. Refused if it has another `format`. */

@@ -49,7 +49,10 @@ export interface Role<Agent, Settings = unknown, Schema = JsonSchema> {
   declares?(settings: Settings): DeclaredResource[]
   /** Called at any time, also with no hub running. Binds no port and creates nothing. */
   discover(settings: Settings, resources: readonly Resource[]): Promise<Table[]>
-  /** For `courier check`: what the other side lacks, with the way to mend it. Changes nothing. */
+  /**
+   * For `courier check`: what the other side lacks, with the way to mend it. Changes nothing. `lanes` counts those of
+   * all pipelines whose sources have the same settings.
+   */
   advise?(
     settings: Settings,
     context: Pick<Host, 'resources' | 'egress'> & { lanes: number },

@@ -25,6 +25,7 @@ export class Services {
   shutdownTimeoutMs = 0
   /** Set by the runtime, which knows the agents. */
   findTable!: Host['table']
+  #trial: AbortController | undefined
 
   constructor(
     readonly state: State,
@@ -54,6 +55,9 @@ export class Services {
       get masks() {
         return services.maskedColumns.length > 0
       },
+      get trial() {
+        return services.#trial?.signal
+      },
       acceptLoss: this.acceptLoss,
       cluster: this.cluster?.forAgents,
       database: (name, format) => this.state.database(`${pipeline}/${agent}`, name, format),
@@ -61,6 +65,22 @@ export class Services {
       table: (name, table) => this.findTable(name.includes('/') ? name : `${pipeline}/${name}`, table),
       release: metrics.release,
     }
+  }
+
+  /** Agents are about to get a configuration that may yet be turned back. */
+  beginTrial(): void {
+    this.#trial ??= new AbortController()
+    setMaxListeners(0, this.#trial.signal)
+  }
+
+  endTrial(): void {
+    this.#trial?.abort()
+    this.#trial = undefined
+  }
+
+  /** Stops them side by side, under one deadline. */
+  async stopEach<T>(all: readonly T[], stop: (each: T, deadline: AbortSignal) => Promise<void>): Promise<void> {
+    await this.withDeadline((deadline) => Promise.all(all.map((each) => stop(each, deadline))))
   }
 
   /** Runs a stopping task with a signal that aborts when its time is up. */

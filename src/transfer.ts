@@ -2,11 +2,9 @@ import type { Readable } from 'node:stream'
 import { errorMessage, redactor } from '../sdk/kit/index.js'
 import { restoreIntoCluster } from './cluster/restore.js'
 import { loadSetup } from './config/check.js'
-import { type ConfigSource, dataDirOf, isClustered } from './config/source.js'
+import { type ConfigSource, dataDirOf, isClustered, masterKeyOf } from './config/source.js'
 import { BACK_UP_POSTGRES, backUpFolder, restoreBackup } from './state/backup.js'
 import { DataDir } from './state/data-dir.js'
-
-const masterKeyOf = ({ env = process.env }: ConfigSource): string | undefined => env.COURIER_MASTER_KEY
 
 /** Backs up a hub that is not running. A single machine's folder counts, even if the file already names a cluster. */
 export function backUpStopped(source: ConfigSource, save: (backup: Readable) => Promise<void>): Promise<void> {

@@ -8,7 +8,7 @@ import type { SharedFile } from './cluster/shared-file.js'
 import { type ConfigDocument, ConfigError } from './config/document.js'
 import { describeFaults, type Inspection, inspectPipeline, resourceFaults } from './config/inspect.js'
 import { isUnder } from './config/resolve.js'
-import type { PlacedResource, Setup } from './config/setup.js'
+import type { PipelineSpec, PlacedResource, Setup } from './config/setup.js'
 import { Refusal } from './refusal.js'
 
 export interface Candidate {
@@ -41,14 +41,18 @@ export async function vet(
   if (unsound.length > 0) throw new ConfigError(describe(unsound))
 
   const inspections = await Promise.all(setup.pipelines.map((pipeline) => inspectPipeline(pipeline, DISCOVERY_MS)))
-  const results = inspections.map((inspection) => {
+  const judging = inspections.map(async (inspection) => {
     const { pipeline, tables = [] } = inspection
     const applied = toApplied(pipeline, pipeline.source.role.evolves ? [] : tables, file !== undefined)
     const earlier = before.pipelines.find(({ key }) => key === applied.key)
+    const faults = faultsOf(inspection, earlier)
+    if (!earlier || faults.length === 0) return { applied, faults }
     // A database that has changed under an unchanged pipeline stops that pipeline's lanes, and no more.
-    const unchanged = earlier && fingerprint(earlier) === fingerprint(applied)
-    return { applied, faults: unchanged ? [] : faultsOf(inspection, earlier) }
+    if (fingerprint(earlier) === fingerprint(applied)) return { applied, faults: [] }
+    const known = await faultsBefore(pipeline, earlier, file !== undefined)
+    return { applied, faults: faults.filter(({ message }) => !known.has(message)) }
   })
+  const results = await Promise.all(judging)
   const faults = results.flatMap((result) => result.faults)
   const own = faults.filter(({ path }) => isUnder(path, edited))
   if (own.length > 0) throw new ConfigError(describe(own))
@@ -59,6 +63,24 @@ export async function vet(
     stored: setup.stored,
     file,
   }
+}
+
+/** Where only resources have changed, which all pipelines of a plugin share: the faults that the earlier ones give too. */
+async function faultsBefore(
+  pipeline: PipelineSpec,
+  earlier: AppliedPipeline,
+  inCluster: boolean,
+): Promise<Set<string>> {
+  const was: PipelineSpec = {
+    ...pipeline,
+    source: { ...pipeline.source, resources: earlier.source.resources },
+    targets: pipeline.targets.map((target, index) => ({
+      ...target,
+      resources: earlier.targets[index]?.resources ?? [],
+    })),
+  }
+  if (fingerprint(toApplied(was, [], inCluster)) !== fingerprint(earlier)) return new Set()
+  return new Set(faultsOf(await inspectPipeline(was, DISCOVERY_MS), earlier).map(({ message }) => message))
 }
 
 function faultsOf({ pipeline, faults, plans }: Inspection, earlier: AppliedPipeline | undefined): Fault[] {

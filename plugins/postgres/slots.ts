@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto'
 import { type Cursor, tableId } from '../../sdk/index.js'
-import { NEVER, sleep } from '../../sdk/kit/index.js'
-import { codeOf, type Session } from '../../sdk/kit/postgres.js'
+import { errorCode, NEVER, sleep } from '../../sdk/kit/index.js'
+import type { Session } from '../../sdk/kit/postgres.js'
 import { RESYNC } from '../sql/messages.js'
 import { asSource, onlyTable, type PgTable, readTablesById } from './catalog.js'
 import { lsnOf, lsnText, oldest, parseLsn } from './lsn.js'
@@ -168,5 +168,5 @@ async function dropSlot(session: Session, name: string): Promise<void> {
   await evict(session, name)
   await session
     .query('SELECT pg_drop_replication_slot($1)', [name])
-    .catch((error) => codeOf(error) === '42704' || Promise.reject(error))
+    .catch((error) => errorCode(error) === '42704' || Promise.reject(error))
 }

@@ -7,6 +7,8 @@ export interface PgType extends Pick<Column, 'type' | 'array' | 'maxLength' | 'p
   readonly cast: string
   /** The most digits of a second that it keeps. */
   readonly fractionDigits?: number
+  /** For an interval that keeps no seconds: its finest unit. */
+  readonly finest?: (typeof INTERVAL_UNITS)[number][0]
   readonly maxBytes?: number
   readonly dropsOffset?: boolean
 }
@@ -21,6 +23,16 @@ interface Entry {
 const [BPCHAR, VARCHAR, NUMERIC, MONEY, TIMESTAMP] = [1042, 1043, 1700, 790, 1114]
 const [NAME, TIME, INTERVAL] = [19, 1083, 1186]
 const TIMES = [TIME, 1266, TIMESTAMP, 1184]
+
+/** From the finest, each with its bit in the high half of an interval's modifier. */
+const INTERVAL_UNITS = [
+  ['second', 12],
+  ['minute', 11],
+  ['hour', 10],
+  ['day', 3],
+  ['month', 1],
+  ['year', 2],
+] as const
 
 /** By their OIDs, which are fixed. Any other type is text. */
 const KINDS: Readonly<Record<number, ColumnType>> = {
@@ -64,7 +76,10 @@ export class Types {
     const type = { type: KINDS[oid] ?? 'text', cast: oid === TIMESTAMP ? 'timestamptz' : name }
     if (TIMES.includes(oid)) return { ...type, fractionDigits: typmod < 0 ? 6 : typmod, dropsOffset: oid === TIME }
     // An interval's precision is the low half of its modifier, with all bits set for none.
-    if (oid === INTERVAL) return { ...type, fractionDigits: Math.min(typmod & 0xffff, 6) }
+    if (oid === INTERVAL) {
+      const [finest] = INTERVAL_UNITS.find(([, bit]) => (typmod >> 16) & (1 << bit)) ?? []
+      return { ...type, fractionDigits: Math.min(typmod & 0xffff, 6), ...(finest !== 'second' && { finest }) }
+    }
     if (oid === NAME) return { ...type, maxBytes: 63 }
     if (oid === MONEY) return { ...type, scale: 2 }
     if (typmod < 0) return type

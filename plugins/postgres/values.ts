@@ -31,9 +31,18 @@ export function decoderOf({ type, array }: Pick<PgType, 'type' | 'array'>): Deco
 /** The decimals of a second, in a time or an interval. */
 const FRACTION = /(?<=:\d\d\.)\d+|(?<=\.)\d+(?= *s)/i
 
+const ISO_INTERVAL = /^P(-?\d+Y)?(-?\d+M)?(-?\d+D)?(?:T(-?\d+H)?(-?\d+M)?(-?[\d.]+S)?)?$/
+const ISO_UNITS = ['year', 'month', 'day', 'hour', 'minute']
+
+/** Whether an interval is known to have nothing finer than this unit. */
+function isWholeIn(unit: string, text: string): boolean {
+  const finer = ISO_INTERVAL.exec(text)?.slice(ISO_UNITS.indexOf(unit) + 2)
+  return finer ? !/[1-9]/.test(finer.join()) : new RegExp(`^-?\\d+ *${unit}s?$`, 'i').test(text)
+}
+
 /** A value as the server's text, or a rejection where the column would round or cut it. */
 export function encoderOf(column: Pick<Column, 'name'> & PgType): (value: Value) => string | null {
-  const { name, type, array, scale, maxLength, maxBytes, fractionDigits, dropsOffset } = column
+  const { name, type, array, scale, maxLength, maxBytes, fractionDigits, dropsOffset, finest } = column
   const refuse = (why: string): never => {
     throw rejected(`The column "${name}" ${why}.`)
   }
@@ -62,6 +71,8 @@ export function encoderOf(column: Pick<Column, 'name'> & PgType): (value: Value)
     if (fractionDigits !== undefined && /[1-9]/.test(FRACTION.exec(text)?.[0].slice(fractionDigits) ?? '')) {
       refuse(`keeps ${fractionDigits} digits of a second, and would round this value`)
     }
+    if (finest && !isWholeIn(finest, text.trim()))
+      refuse(`keeps whole ${finest}s, which this value is not, as ISO-8601 or as a count of them`)
     if (type === 'date' && /[T ][0:.]*[1-9][\d:.]*(Z|[+-]|$)/.test(text))
       refuse('holds a date, and would drop the time of this value')
     return text

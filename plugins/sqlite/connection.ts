@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
 import Sqlite from 'better-sqlite3'
 import { invalid, rejected, unavailable } from '../../sdk/index.js'
-import { errorMessage, NEVER, sleep } from '../../sdk/kit/index.js'
+import { errorCode, errorMessage, NEVER, sleep } from '../../sdk/kit/index.js'
 
 export type Db = Sqlite.Database
 export type Statement = Sqlite.Statement<unknown[]>
@@ -10,11 +10,9 @@ export type Statement = Sqlite.Statement<unknown[]>
 const LOCK_WAIT_MS = 5000
 const MAX_STATEMENTS = 500
 
-export const codeOf = (error: unknown): string => String((error as { code?: string }).code)
-
 /** A failed write as the hub understands it. */
 export function classified(error: unknown): unknown {
-  const code = codeOf(error)
+  const code = errorCode(error)
   if (!/^SQLITE_(CONSTRAINT|MISMATCH|TOOBIG)/.test(code))
     return code === 'SQLITE_ERROR' ? invalid(errorMessage(error)) : error
   return rejected(errorMessage(error), { conflict: /PRIMARYKEY|UNIQUE|FOREIGNKEY/.test(code) })
@@ -71,9 +69,9 @@ export class Connection {
       try {
         return task(this.#connect())
       } catch (error) {
-        if (codeOf(error) === 'SQLITE_NOTADB') throw invalid(`${this.path} is not a SQLite database.`)
-        if (codeOf(error) === 'SQLITE_CANTOPEN') throw unavailable(`${this.path} can't be opened.`)
-        if (!codeOf(error).startsWith('SQLITE_BUSY')) throw error
+        if (errorCode(error) === 'SQLITE_NOTADB') throw invalid(`${this.path} is not a SQLite database.`)
+        if (errorCode(error) === 'SQLITE_CANTOPEN') throw unavailable(`${this.path} can't be opened.`)
+        if (!errorCode(error).startsWith('SQLITE_BUSY')) throw error
         if (performance.now() > deadline) throw unavailable(`${this.path} is locked by another program.`)
       }
       await sleep(waitMs, signal)

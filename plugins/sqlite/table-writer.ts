@@ -7,9 +7,9 @@ import {
   type Value,
   type Write,
 } from '../../sdk/index.js'
-import { compareValues } from '../../sdk/kit/index.js'
+import { compareValues, errorCode } from '../../sdk/kit/index.js'
 import { quoteName, quoteNames } from '../sql/quote.js'
-import { type Connection, codeOf } from './connection.js'
+import type { Connection } from './connection.js'
 import { compileToStored, fromStored, type Stored } from './values.js'
 
 /** Applies changes to one table, inside the caller's transaction. */
@@ -48,7 +48,7 @@ export class TableWriter {
     try {
       return this.#update(key, before, after)
     } catch (error) {
-      if (!/^SQLITE_CONSTRAINT_(PRIMARYKEY|UNIQUE)$/.test(codeOf(error))) throw error
+      if (!/^SQLITE_CONSTRAINT_(PRIMARYKEY|UNIQUE)$/.test(errorCode(error))) throw error
       // A snapshot can copy a moving row under both its keys.
       this.#delete(key, before)
       return false

@@ -1,7 +1,7 @@
 import { createPrivateKey, type KeyObject, X509Certificate } from 'node:crypto'
 import { readFile } from 'node:fs/promises'
 import type { asn1, pkcs12 } from 'node-forge'
-import { errorMessage } from './redaction.js'
+import { errorMessage } from './failures.js'
 
 export interface KeystoreFile {
   /** A PKCS12, JKS or PEM file. Its content tells which. */

@@ -3,7 +3,7 @@ import type { Socket } from 'node:net'
 import type { Client, ClientConfig } from 'pg'
 import { parse } from 'pg-connection-string'
 import { invalid, unavailable } from '../index.js'
-import { errorMessage } from './redaction.js'
+import { errorCode, errorMessage } from './failures.js'
 import { NEVER, Wakeup } from './waiting.js'
 
 export interface ConnectionSettings {
@@ -22,8 +22,6 @@ const SESSION = `SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET IntervalS
 
 const SSL_MODES = ['disable', 'allow', 'prefer', 'require', 'verify-ca', 'verify-full']
 const POOL_SIZE = 8
-
-export const codeOf = (error: unknown): string => String((error as { code?: string }).code)
 
 /** The ways to connect, in the order in which libpq would try them: each host, with and without TLS. */
 function attemptsOf(url = 'postgres://'): ClientConfig[] {
@@ -49,7 +47,7 @@ function attemptsOf(url = 'postgres://'): ClientConfig[] {
         return { ...parse(`${start}${host}${path || '/'}?${options}`, { useLibpqCompat: true }) } as ClientConfig
       } catch (error) {
         // The parser's own errors can quote the URL.
-        const isUrl = error instanceof URIError || codeOf(error) === 'ERR_INVALID_URL'
+        const isUrl = error instanceof URIError || errorCode(error) === 'ERR_INVALID_URL'
         throw invalid(
           isUrl
             ? 'The PostgreSQL URL is not valid. Percent-encode special characters in its password.'
@@ -60,10 +58,15 @@ function attemptsOf(url = 'postgres://'): ClientConfig[] {
   )
 }
 
+const serverOf = ({ host, port }: ClientConfig): string => `${host}:${port}`
+/** Tried first, or after a failover each new connection would wait for the dead primary. */
+const lastServers = new WeakMap<ConnectionSettings, string>()
+
 /** One connection, to a server that takes writes. */
 export class Session {
   /** It has failed or been cut, and must not be used again. */
   broken = false
+  timedOut = false
 
   private constructor(
     readonly client: Client,
@@ -72,14 +75,14 @@ export class Session {
     client.on('error', () => this.destroy())
   }
 
-  static async open(
-    { url, timeoutMs, setUp = '' }: ConnectionSettings,
-    signal: AbortSignal = NEVER,
-    replication = false,
-  ): Promise<Session> {
+  static async open(settings: ConnectionSettings, signal: AbortSignal = NEVER, replication = false): Promise<Session> {
+    const { url, timeoutMs, setUp = '' } = settings
     const { Client } = await import('pg')
     const failures = new Set<string>()
-    for (const attempt of attemptsOf(url)) {
+    const silent = new Set<string>()
+    const isLast = (attempt: ClientConfig): number => Number(serverOf(attempt) === lastServers.get(settings))
+    for (const attempt of attemptsOf(url).sort((a, b) => isLast(b) - isLast(a))) {
+      if (silent.has(serverOf(attempt))) continue
       const own = {
         fallback_application_name: 'courier-agent',
         keepAlive: true,
@@ -94,8 +97,10 @@ export class Session {
         await session.within(signal, () => session.client.connect())
         await session.within(signal, () => session.client.query(`${SESSION}; ${setUp}`))
         if ((await session.value('SELECT pg_is_in_recovery()')) === 't') throw new Error('The server is a standby.')
+        lastServers.set(settings, serverOf(attempt))
         return session
       } catch (error) {
+        if (session.timedOut) silent.add(serverOf(attempt))
         session.destroy()
         signal.throwIfAborted()
         failures.add(errorMessage(error))
@@ -112,17 +117,18 @@ export class Session {
   /** Cuts the connection when `signal` aborts, or when the server says nothing for too long. */
   async within<T>(signal: AbortSignal, task: () => Promise<T>, timeoutMs = this.timeoutMs): Promise<T> {
     signal.throwIfAborted()
-    let late = false
     const cut = (): void => this.destroy()
     const timer = setTimeout(() => {
-      late = true
+      this.timedOut = true
       cut()
     }, timeoutMs)
     signal.addEventListener('abort', cut)
     try {
       return await task()
     } catch (error) {
-      throw late ? unavailable(`PostgreSQL gave no answer within ${timeoutMs} ms. A lock may be in the way.`) : error
+      throw this.timedOut
+        ? unavailable(`PostgreSQL gave no answer within ${timeoutMs} ms. A lock may be in the way.`)
+        : error
     } finally {
       clearTimeout(timer)
       signal.removeEventListener('abort', cut)

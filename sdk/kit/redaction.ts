@@ -89,11 +89,3 @@ function spellingsOf(character: string): string {
   if (character === '/') ways.add('\\\\{1,3}/')
   return `(?:${[...ways].join('|')})`
 }
-
-/** An error's message, with those of its causes. */
-export function errorMessage(error: unknown): string {
-  if (!(error instanceof Error)) return String(error)
-  const own = error.message || (error instanceof AggregateError ? errorMessage(error.errors[0]) : error.name)
-  const cause = error.cause === undefined ? '' : errorMessage(error.cause)
-  return own.includes(cause) ? own : `${own}: ${cause}`
-}

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs'
 import { resolve } from 'node:path'
-import { errorMessage } from './redaction.js'
+import { errorMessage } from './failures.js'
 
 /** A doubled `$` makes it plain text. */
 export const REFERENCE = /\$?\$\{(env|file):([^}]+)\}/g

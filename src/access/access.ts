@@ -14,7 +14,7 @@ import {
   type User,
 } from './model.js'
 
-export const FIRST_USER = 'admin'
+const FIRST_USER = 'admin'
 const DAY_MS = 86_400_000
 
 const hashOf = (secret: string): string => hash('sha256', secret, 'base64url')

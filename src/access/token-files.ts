@@ -10,7 +10,7 @@ import type { State } from '../state/state.js'
 import { type Access, mintToken } from './access.js'
 import { ADMIN_FILE_TOKEN, INBOUND_SCOPE, type Token, type TokenRequest, tokenState } from './model.js'
 
-export function declaredRequest(pipeline: PipelineSpec, declared: DeclaredToken): TokenRequest {
+function declaredRequest(pipeline: PipelineSpec, declared: DeclaredToken): TokenRequest {
   const { name, expiresInDays, collections } = declared
   const scopes = [{ pipelineId: pipeline.name, agentId: pipeline.source.name }]
   return { name, expiresInDays, collections, scopes, permissionScopes: [INBOUND_SCOPE] }

@@ -17,7 +17,7 @@ import { pluginRoutes } from './plugin-routes.js'
 import { type Control, jsonObject, type Route } from './route.js'
 import { sessionRoutes } from './session-routes.js'
 
-export function routesOf(plugins: Iterable<Plugin>): Route[] {
+function routesOf(plugins: Iterable<Plugin>): Route[] {
   const own = [hubRoutes, sessionRoutes, pipelineRoutes, deliveryRoutes, accessRoutes, consoleFiles].flat()
   return withOpenApi([...own, ...[...new Set(plugins)].flatMap(pluginRoutes)])
 }

@@ -1,7 +1,7 @@
 import type { Change, Value } from '../../sdk/index.js'
-import { MASK, redactor, valueText } from '../../sdk/kit/index.js'
+import { MASK, valueText } from '../../sdk/kit/index.js'
 import { mapValues, type ParkedState } from '../delivery/parking.js'
-import { maskMatcher } from '../masking.js'
+import { entityMask, hideMasked } from '../masking.js'
 import { TargetControl } from '../pipeline/target-control.js'
 import { type Call, type Route, route } from './route.js'
 
@@ -45,7 +45,6 @@ const pauseRoutes = (['pause', 'resume'] as const).flatMap((verb): Route[] => {
 async function listParked({ runtime, param, query }: Call): Promise<{ total: number; items: ParkedRow[] }> {
   const target = runtime.target(param('pipeline'), param('agent'))
   const { spec } = target
-  const isMasked = maskMatcher(runtime.services.maskedColumns)
   const lanes = target.laneNames.map(async (lane) => {
     const parking = target.lane(lane)?.options.parking ?? (await target.loadParking(lane))
     return parking.entries().map((entry) => ({ entry, parking, lane }))
@@ -57,19 +56,16 @@ async function listParked({ runtime, param, query }: Call): Promise<{ total: num
     const change = await parking.change(entry.number)
     if (!change) continue
     const entity = spec.entities.find(({ id }) => id === entry.entity)
-    const hidden: string[] = []
+    const isMasked = entityMask(
+      runtime.services.maskedColumns,
+      entity ?? { source: change.table, target: '', columns: {} },
+    )
     const { op, before, after } = mapValues(change, (value: Value, column) => {
-      // A pattern may name the column as the source or the target calls it.
-      const renamed = Object.entries(entity?.columns ?? {}).filter(([, rule]) => rule?.from === column)
-      const targetNames = [column, ...renamed.map(([name]) => name)]
-      const masked = isMasked(change.table, column) || targetNames.some((name) => isMasked(entity?.target ?? '', name))
       if (value === null) return null
-      if (masked) hidden.push(valueText(value))
-      if (masked) return MASK
+      if (isMasked(column)) return MASK
       return typeof value === 'boolean' || Number.isFinite(value) ? value : valueText(value)
     })
-    // The target's answer may quote the values that are masked.
-    const reason = entry.reason && redactor(hidden)(entry.reason)
+    const reason = entry.reason && hideMasked(entry.reason, [change], isMasked)
     items.push({
       id: entry.number,
       lane,

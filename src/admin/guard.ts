@@ -7,7 +7,7 @@ import type { Route } from './route.js'
 import { cookieName } from './session-routes.js'
 
 /** Another site's page can't send this header without a preflight, and no preflight is granted. */
-export const CONSOLE_HEADER = 'x-courier-console'
+const CONSOLE_HEADER = 'x-courier-console'
 
 /** Who is calling. Throws unless they may use the route, and is undefined only for a route that anyone may use. */
 export function authorize(context: Context, route: Route, runtime: Runtime): Principal | undefined {

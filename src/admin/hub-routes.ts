@@ -50,9 +50,9 @@ export const hubRoutes: Route[] = [
     summary: 'Each pipeline with its agents and the status of its entities.',
     handle: ({ runtime, principal }) =>
       Promise.all(
-        runtime.pipelines
-          .filter(({ spec }) => reaches(principal.token, spec.name))
-          .map((pipeline) => pipeline.status()),
+        runtime.running.pipelines
+          .filter(({ name }) => reaches(principal.token, name))
+          .map(({ name }) => runtime.pipeline(name).status()),
       ),
   },
   {

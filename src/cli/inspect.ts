@@ -1,9 +1,22 @@
 import type { Command } from 'commander'
-import { tableId } from '../../sdk/index.js'
+import { type Table, tableId } from '../../sdk/index.js'
 import { checkConfig, discoverAgent, type Stored } from '../index.js'
 import { callAdmin } from './admin.js'
 import { command, configFileOf } from './command.js'
 import { print, printable, table } from './output.js'
+
+/** The file may use definitions that were made in the console, and only a running hub can tell those. */
+const storedOf = (self: Command): Promise<Stored | undefined> =>
+  callAdmin<Stored>(self, 'GET', '/stored').catch(() => undefined)
+
+/** Only the hub has the secrets of a pipeline that was made in the console. */
+async function discover(self: Command, name: string): Promise<Table[]> {
+  const stored = await storedOf(self)
+  const [pipeline, agent] = name.split('/')
+  if (agent === undefined || !stored?.pipelines.some((made) => made.name === pipeline))
+    return discoverAgent({ configFile: configFileOf(self) }, name, stored)
+  return callAdmin<Table[]>(self, 'GET', `/pipelines/${pipeline}/agents/${encodeURIComponent(agent)}/discovery`)
+}
 
 export function addInspectCommands(program: Command): void {
   command(
@@ -15,9 +28,7 @@ export function addInspectCommands(program: Command): void {
     .option('--json', 'print JSON')
     .action(async ({ json }: { json?: boolean }, self) => {
       const configFile = configFileOf(self)
-      // The file may use definitions that were made in the console, and only a running hub can tell those.
-      const stored = await callAdmin<Stored>(self, 'GET', '/stored').catch(() => undefined)
-      const report = await checkConfig({ configFile }, stored)
+      const report = await checkConfig({ configFile }, await storedOf(self))
       const { faults, outages, warnings } = report
       process.exitCode = faults.length > 0 ? 2 : outages.length > 0 ? 1 : 0
       if (json) return console.log(JSON.stringify(report, null, 2))
@@ -34,7 +45,7 @@ export function addInspectCommands(program: Command): void {
   )
     .option('--json', 'print JSON')
     .action(async (agent: string, { json }: { json?: boolean }, self) => {
-      const tables = await discoverAgent({ configFile: configFileOf(self) }, agent)
+      const tables = await discover(self, agent)
       const blocks = tables.map((found) => {
         const rows = found.columns.map(({ name, type, nativeType, nullable }) => [
           name,

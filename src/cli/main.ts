@@ -2,7 +2,7 @@
 import { Command, CommanderError } from 'commander'
 import manifest from '../../package.json' with { type: 'json' }
 import { errorKind } from '../../sdk/index.js'
-import { errorMessage } from '../../sdk/kit/index.js'
+import { errorCode, errorMessage } from '../../sdk/kit/index.js'
 import { addAccessCommands } from './access.js'
 import { addDeliveryCommands } from './delivery.js'
 import { addInit } from './init.js'
@@ -42,7 +42,7 @@ try {
 } catch (error) {
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2
   else {
-    const code = String((error as { code?: string }).code)
+    const code = errorCode(error)
     console.error(`${errorMessage(error)}${code.startsWith('WOULD_') ? ' That takes --force.' : ''}`)
     process.exitCode = USAGE_CODES.includes(code) || errorKind(error) === 'invalid' ? 2 : 1
   }

@@ -39,8 +39,7 @@ async function balance(node: ClusterNode, seats: readonly Seat[]): Promise<void>
     if (lease.name !== CHANGE_LEASE && (!lease.term.lasts() || wanted.has(lease.name) || misplaced))
       void leases.release(lease)
   }
-  if (!node.isCurrent) return
-  const moves = seats.map(async ({ name, occupy }) => {
+  const moves = (node.isCurrent ? seats : []).map(async ({ name, occupy }) => {
     const due = plan.get(name) === term.id && !view.leases[name] && !wanted.has(name) && !leases.isMoving(name)
     const lease = leases.held.get(name) ?? (due ? await leases.take(name) : undefined)
     if (lease?.isUsable) await occupy(lease)

@@ -69,21 +69,25 @@ export class Link implements Omit<Cluster, 'trouble'> {
     return () => this.#listeners.delete(listener)
   }
 
-  /** A statement on the connection that listens, which is opened again if it is broken. One call at a time. */
+  /** The connection that listens, opened again if it is broken. One call at a time. */
+  async connect(): Promise<Session> {
+    if (this.#own && !this.#own.broken) return this.#own
+    const session = await Session.open(this.sessions.settings)
+    this.#own = session
+    session.client.on('notification', ({ payload }) => {
+      for (const { topic, heard } of this.#listeners) if (topic === payload) heard()
+    })
+    await session.query('LISTEN courier').catch((error) => {
+      session.destroy()
+      throw error
+    })
+    for (const { heard } of this.#listeners) heard()
+    return session
+  }
+
+  /** A statement on that connection. */
   async call(sql: string, values: readonly unknown[]): Promise<TextRow[]> {
-    if (!this.#own || this.#own.broken) {
-      const session = await Session.open(this.sessions.settings)
-      this.#own = session
-      session.client.on('notification', ({ payload }) => {
-        for (const { topic, heard } of this.#listeners) if (topic === payload) heard()
-      })
-      await session.query('LISTEN courier').catch((error) => {
-        session.destroy()
-        throw error
-      })
-      for (const { heard } of this.#listeners) heard()
-    }
-    return (await this.#own.query(sql, values)).rows
+    return (await (await this.connect()).query(sql, values)).rows
   }
 
   async close(): Promise<void> {

@@ -13,6 +13,8 @@ export interface Saying {
   readonly access?: string | undefined
   /** The configuration that it serves. Absent while it serves none: it then accepts nothing, and gets no lane. */
   readonly config?: string | undefined
+  /** It doesn't know yet that this one is stored. */
+  readonly onTrial?: boolean
   /** The configuration that it asks all to serve, until it stores that or turns back. */
   readonly proposes?: string | undefined
   /** A configuration that it can't serve. */
@@ -164,6 +166,7 @@ export class Membership {
   }
 
   async #beat(): Promise<void> {
+    await this.link.connect()
     if (this.term.hasBegun && !this.term.lasts()) {
       this.log.warn("This node's lease has ended, and it has given up its lanes. It joins again.")
       this.term = new Term()

@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto'
 import { hostname } from 'node:os'
 import type { Cluster, Logger } from '../../sdk/index.js'
-import { errorMessage, oneAtATime } from '../../sdk/kit/index.js'
+import { oneAtATime } from '../../sdk/kit/index.js'
+import type { Session, TextRow } from '../../sdk/kit/postgres.js'
 import { Access } from '../access/access.js'
-import { type Applied, configIdOf, readApplied } from '../applied.js'
+import { type Applied, configIdOf } from '../applied.js'
 import { Refusal } from '../refusal.js'
 import type { Store } from '../state/store.js'
 import { type Lease, Leases } from './leases.js'
@@ -12,9 +13,9 @@ import type { ClusterState } from './state.js'
 
 /** Held for every change to the hub. No lane has this name, since theirs hold a slash. */
 export const CHANGE_LEASE = 'change'
-/** How long a change to users or tokens waits for a node to read it. One that is frozen reads it before it serves again. */
-const SPREAD_MS = 1000
-const RETRY_CONFIG_MS = 2000
+
+const LAPSED = "The cluster's database is away, or too slow to renew this node's lease."
+const CATCHING_UP = 'This node is catching up with its cluster.'
 
 export interface NodeStatus {
   /** Its host's name and its process id. */
@@ -27,14 +28,7 @@ export interface NodeStatus {
   readonly trouble?: string | undefined
 }
 
-/** What a node needs of its hub to serve the configuration that another has applied. */
-export interface Follower {
-  /** If it throws, nothing has changed. */
-  follow(applied: Applied): Promise<void>
-  standDown(): Promise<void>
-}
-
-/** This process as one of a cluster's nodes: it keeps up with the others' changes, and lets its own reach them. */
+/** This process as one of a cluster's nodes: how it stands with the others, and how its changes reach them. */
 export class ClusterNode {
   readonly name = `${hostname()}/${process.pid}`
   readonly membership: Membership
@@ -45,14 +39,13 @@ export class ClusterNode {
   readonly #changes = oneAtATime()
   #change: Lease | undefined
   #access: Access | undefined
-  /** The last term in which it has been up to date. */
-  #caughtUp: Term | undefined
-  #retryAt = 0
+  /** The last terms in which it has had the newest tokens, and the newest configuration. */
+  readonly #caughtUp: { access?: Term; config?: Term } = {}
 
   constructor(
     private readonly state: ClusterState,
     leaseMs: number,
-    private readonly log: Logger,
+    log: Logger,
   ) {
     const { link, store } = state
     const says = { name: this.name, startedAt: new Date().toISOString() }
@@ -61,14 +54,20 @@ export class ClusterNode {
     this.store = { ...store, write: (entries) => (this.#change?.store ?? store).write(entries) }
     this.forAgents = {
       install: (name, format, sql) => link.install(`plugins/${name}`, format, sql),
-      query: (sql, values, signal) => link.query(sql, values, signal),
+      query: (sql, values, signal) => {
+        const { term } = this.membership
+        // What an agent decided before the node fell out of the cluster must not reach the database after.
+        const run = async (session: Session): Promise<TextRow[]> =>
+          term.lasts() ? (await session.query(sql, values)).rows : Promise.reject(new Error(this.outage() ?? LAPSED))
+        return link.sessions.use(run, signal)
+      },
       listen: (topic, heard) => link.listen(topic, heard),
       trouble: () => this.trouble(),
     }
   }
 
   /** The configuration that it should serve: another node's proposal, or else the stored one. */
-  get #dueConfig(): string | null {
+  get dueConfig(): string | null {
     const { view, term } = this.membership
     return (
       Object.entries(view.nodes).find(([id, { proposes }]) => proposes && id !== term.id)?.[1].proposes ?? view.config
@@ -76,29 +75,28 @@ export class ClusterNode {
   }
 
   get isCurrent(): boolean {
-    return this.trouble() === undefined && this.membership.says.config === this.#dueConfig
+    return this.trouble() === undefined && this.membership.says.config === this.dueConfig
   }
 
   get isChanging(): boolean {
     return this.#change !== undefined
   }
 
-  /** Why it is out of touch with the others, if it is. */
+  /** Why it may have missed a revocation, if it may. */
   outage(): string | undefined {
     const { failure, term } = this.membership
-    return (
-      failure ?? (term.lasts() ? undefined : "The cluster's database is away, or too slow to renew this node's lease.")
-    )
+    if (failure || !term.lasts()) return failure ?? LAPSED
+    return this.#caughtUp.access === term ? undefined : CATCHING_UP
   }
 
   /** Why it must accept nothing just now, if it mustn't. */
   trouble(): string | undefined {
-    const { term, says, view } = this.membership
+    const { term, says } = this.membership
     const outage = this.outage()
     if (outage) return outage
     if (!says.config) return says.refuses?.reason ?? 'This node is starting or stopping.'
-    if (this.#caughtUp !== term && says.config === this.#dueConfig && says.access === view.access) this.#caughtUp = term
-    return this.#caughtUp === term ? undefined : 'This node is catching up with its cluster.'
+    if (this.#caughtUp.config !== term && says.config === this.dueConfig) this.#caughtUp.config = term
+    return this.#caughtUp.config === term ? undefined : CATCHING_UP
   }
 
   nodes(): NodeStatus[] {
@@ -119,30 +117,35 @@ export class ClusterNode {
     return nodes[leases[lease]?.node ?? '']?.name
   }
 
-  /** Users and tokens, read again whenever any node changes them. A change returns once the others have read it. */
+  /** Users and tokens, read again whenever any node changes them. A change returns once each node has read it, or lost its lease. */
   async loadAccess(): Promise<Access> {
     const { membership } = this
     await membership.refresh()
     const write: Store['write'] = (entries) => this.store.write([...entries, ['version/access', randomUUID()]])
     const spread = async (): Promise<void> => {
-      const giveUpAt = performance.now() + SPREAD_MS
       await this.state.link.query("SELECT pg_notify('courier', 'nodes')")
-      await membership.until(
-        () =>
-          performance.now() > giveUpAt || membership.others.every(({ access }) => access === membership.view.access),
+      await membership.until(() =>
+        Object.values(membership.view.nodes).every(({ access }) => access === membership.view.access),
       )
     }
     // The change is stored, and reaches the others with their next beat if not before.
-    this.#access = await Access.load({ ...this.store, write }, () => spread().catch(() => {}))
+    let following = false
+    this.#access = await Access.load({ ...this.store, write }, async () =>
+      following ? spread().catch(() => {}) : undefined,
+    )
     membership.each(() => this.#readAccess())
+    following = true
     return this.#access
   }
 
   async #readAccess(): Promise<void> {
-    const { access } = this.membership.view
-    if (!access || access === this.membership.says.access) return
-    await this.#access?.reload()
-    this.membership.say({ access })
+    const { view, term, says } = this.membership
+    if (!term.lasts()) return
+    if (view.access && view.access !== says.access) {
+      await this.#access?.reload()
+      this.membership.say({ access: view.access })
+    }
+    this.#caughtUp.access = term
   }
 
   /** Runs a change while no node makes another. */
@@ -165,7 +168,7 @@ export class ClusterNode {
         // The next change must know what this node serves. Nodes that took up a proposal which was turned back must be
         // back too, before they get its lanes.
         await (proposed ? this.#untilAnswered() : membership.refresh()).catch(() => {})
-        if (membership.says.config === membership.view.config) this.#caughtUp = lease.term
+        if (membership.says.config === membership.view.config) this.#caughtUp.config = lease.term
         this.#change = undefined
         await leases.release(lease)
       }
@@ -201,44 +204,17 @@ export class ClusterNode {
   #untilAnswered(): Promise<void> {
     const { membership } = this
     return membership.until(() => {
-      const due = membership.says.proposes ?? membership.view.config
-      return membership.others.every(({ config, refuses }) => config === due || refuses?.config === due)
+      const { proposes } = membership.says
+      const due = proposes ?? membership.view.config
+      return membership.others.every(
+        ({ config, onTrial, refuses }) => (config === due && (proposes || !onTrial)) || refuses?.config === due,
+      )
     })
   }
 
   /** This node now serves the configuration of this id, or none. */
-  serves(config: string | undefined): void {
-    this.membership.say({ config, refuses: undefined })
-  }
-
-  get isBehind(): boolean {
-    const { config, refuses } = this.membership.says
-    const due = this.#dueConfig
-    if (config === due) return refuses !== undefined
-    const proposal = due !== this.membership.view.config
-    return refuses?.config !== due || (!proposal && performance.now() > this.#retryAt)
-  }
-
-  /** Serves the configuration that is due. The hub calls it between its own changes. */
-  async catchUp(follower: Follower): Promise<void> {
-    if (!this.isBehind) return
-    const { membership, state } = this
-    if (membership.says.config === this.#dueConfig) return this.serves(membership.says.config)
-    const proposal = this.#dueConfig !== membership.view.config
-    const applied = await readApplied(state, proposal ? 'proposed' : 'applied')
-    const config = configIdOf(applied)
-    try {
-      if (config !== membership.says.config) await follower.follow(applied)
-      this.serves(config)
-    } catch (error) {
-      const reason = errorMessage(error)
-      if (reason !== membership.says.refuses?.reason)
-        this.log.error(`This node can't serve the cluster's configuration: ${reason}`)
-      // A proposal is turned back for its sake. What is stored stands, and it must not go on under anything else.
-      if (!proposal) await follower.standDown()
-      this.#retryAt = proposal ? 0 : performance.now() + RETRY_CONFIG_MS
-      membership.say({ refuses: { config, reason }, ...(!proposal && { config: undefined }) })
-    }
+  serves(config: string | undefined, onTrial = false): void {
+    this.membership.say({ config, onTrial, refuses: undefined })
   }
 
   /** Its lanes must have stopped. */

@@ -48,8 +48,9 @@ export function digestOfFile(own: Loaded): string {
   return hash('sha256', JSON.stringify(withSources(without(own.document.value, NODE_KEYS), own, () => ({}))))
 }
 
-/** A node's own file as the cluster's, in place of `earlier`. */
-export function shareFile(own: Loaded, earlier: SharedFile | undefined): SharedFile {
+/** A node's own file as the cluster's, in place of `earlier`. A single machine shares none. */
+export function shareFile(own: Loaded, earlier: SharedFile | undefined): SharedFile | undefined {
+  if (!own.setup.cluster) return undefined
   const digest = digestOfFile(own)
   const replaced = (earlier ? [earlier.digest, ...earlier.replaced] : []).filter((other) => other !== digest)
   return { value: without(own.document.value, NODE_KEYS), digest, replaced: replaced.slice(0, REMEMBERED) }

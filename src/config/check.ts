@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util'
 import type { EgressSettings, Fault, Path, Table } from '../../sdk/index.js'
 import { errorMessage, redactor, suggest } from '../../sdk/kit/index.js'
 import { adviseCluster } from '../cluster/advice.js'
@@ -6,7 +7,7 @@ import { DataDir } from '../state/data-dir.js'
 import { type ConfigDocument, ConfigError } from './document.js'
 import { describeFaults, discoverWithin, type Inspection, inspectPipeline, resourceFaults } from './inspect.js'
 import { isUnder, resolveSetup } from './resolve.js'
-import type { AgentSpec, Loaded, Setup } from './setup.js'
+import type { AgentSpec, Loaded, PipelineSpec, Setup } from './setup.js'
 import { allowsLocalEgress, type ConfigSource, readDocument } from './source.js'
 import type { Stored } from './stored.js'
 
@@ -59,7 +60,9 @@ async function report(
   const sound = setup.pipelines.filter((pipeline) => !faults.some(({ path }) => isUnder(path, pipeline.path)))
   const inspections = await Promise.all(sound.map((pipeline) => inspectPipeline(pipeline, TIMEOUT_MS)))
   const plans = inspections.flatMap((inspection) => inspection.plans)
-  const advice = (await Promise.all(inspections.map((inspection) => adviceOn(inspection, egress)))).flat()
+  const advice = (
+    await Promise.all(inspections.map((inspection) => adviceOn(inspection, setup.pipelines, egress)))
+  ).flat()
   if (setup.cluster && !faults.some(({ path }) => path[0] === 'cluster'))
     advice.push(...placed(['cluster', 'postgres'], await adviseCluster(setup.cluster)))
   const describe = (list: readonly Fault[]): string[] => describeFaults(list, document, setup)
@@ -88,8 +91,18 @@ function placed(path: Path, { faults, warnings }: { faults: string[]; warnings: 
   return [...faults, ...warnings].map((message, index) => ({ path, message, blocks: index < faults.length }))
 }
 
-async function adviceOn({ pipeline, faults, outages }: Inspection, egress: EgressSettings): Promise<Advice[]> {
-  const lanes = pipeline.targets.reduce((sum, { entities }) => sum + new Set(entities.map(({ lane }) => lane)).size, 0)
+async function adviceOn(
+  { pipeline, faults, outages }: Inspection,
+  all: readonly PipelineSpec[],
+  egress: EgressSettings,
+): Promise<Advice[]> {
+  const lanes = all
+    .filter(
+      ({ source }) =>
+        source.role === pipeline.source.role && isDeepStrictEqual(source.settings, pipeline.source.settings),
+    )
+    .flatMap(({ targets }) => targets)
+    .reduce((sum, { entities }) => sum + new Set(entities.map(({ lane }) => lane)).size, 0)
   const agents: AgentSpec[] = faults.length + outages.length > 0 ? [] : [pipeline.source, ...pipeline.targets]
   const results = agents.map(async ({ role, settings, resources, path }) => {
     const advice = await role
@@ -101,9 +114,9 @@ async function adviceOn({ pipeline, faults, outages }: Inspection, egress: Egres
 }
 
 /** The tables of the agent `NAME`, or `PIPELINE/NAME`. It changes nothing, and needs no running hub. */
-export async function discoverAgent(source: ConfigSource, name: string): Promise<Table[]> {
+export async function discoverAgent(source: ConfigSource, name: string, stored?: Stored): Promise<Table[]> {
   const document = readDocument(source)
-  const { setup, faults } = await resolveSetup(document, source.plugins ?? [])
+  const { setup, faults } = await resolveSetup(document, source.plugins ?? [], stored && { ...stored, pipelines: [] })
   const agents = setup.pipelines.flatMap((pipeline) =>
     [pipeline.source, ...pipeline.targets].map((agent) => ({ agent, fullName: `${pipeline.name}/${agent.name}` })),
   )

@@ -80,7 +80,7 @@ export const entitySchema = {
   },
 } as const
 
-export const deliverySchema = {
+const deliverySchema = {
   type: 'object',
   additionalProperties: false,
   default: {},
@@ -177,7 +177,7 @@ export const pipelineSchema = {
   },
 } as const
 
-export const clusterSchema = {
+const clusterSchema = {
   type: 'object',
   required: ['postgres'],
   additionalProperties: false,

@@ -28,6 +28,8 @@ export function readDocument(source: ConfigSource): ConfigDocument {
   return objectDocument(source.config, resolve(source.baseDir ?? '.'))
 }
 
+export const masterKeyOf = ({ env = process.env }: ConfigSource): string | undefined => env.COURIER_MASTER_KEY
+
 export function allowsLocalEgress({ env = process.env }: ConfigSource): boolean {
   return env.GS_COURIER_ALLOW_LOCAL_EGRESS?.trim().toLowerCase() === 'true'
 }

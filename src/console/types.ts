@@ -1,3 +1,4 @@
+export type { TestResult } from '../../plugins/courier/admin/test-request.js'
 export type { Column, Table } from '../../sdk/index.js'
 export type {
   EntityStatus,

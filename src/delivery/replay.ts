@@ -25,7 +25,7 @@ export async function* replayJobs(
  * Pure. Folds each run of changes to one target row into one. A row's state keeps the place of its first
  * change and a Delete that of its last, so parents still come before their children, and go after them.
  */
-export function newestStates(jobs: readonly Job[]): Job[] {
+function newestStates(jobs: readonly Job[]): Job[] {
   const result: (Job | undefined)[] = []
   const places = new Map<string, number>()
   for (const job of jobs) {

@@ -9,6 +9,7 @@ import type { EntitySpec, SourceSpec, TargetSpec } from '../config/setup.js'
 import type { Job } from '../delivery/job.js'
 import type { Parking } from '../delivery/parking.js'
 import type { Blockage } from '../delivery/scheduler.js'
+import { entityMask, hideMasked } from '../masking.js'
 import type { AgentSlot } from './agent-slot.js'
 import type { Checkpoints, LaneCheckpoint } from './checkpoints.js'
 import { LaneSession } from './lane-session.js'
@@ -29,6 +30,7 @@ export interface LaneOptions {
   readonly log: Logger
   readonly metrics: Metrics
   readonly redact: Redact
+  maskedColumns(): readonly string[]
   isPaused(): boolean
   commit(): Promise<void>
 }
@@ -62,6 +64,17 @@ export class Lane {
   /** The jobs that are failing, or that were when the lane stopped. */
   get blockages(): Blockage[] {
     return this.#session?.blockages ?? []
+  }
+
+  /** Why a write failed, with no secret and no masked value. */
+  describe(jobs: readonly Job[], error: unknown): string {
+    const { entities, redact, maskedColumns } = this.options
+    let message = redact(errorMessage(error))
+    for (const entity of maskedColumns().length > 0 ? entities : []) {
+      const changes = jobs.filter(({ route }) => route.entity === entity.id).map(({ change }) => change)
+      message = hideMasked(message, changes, entityMask(maskedColumns(), entity))
+    }
+    return message
   }
 
   start(): void {
@@ -202,7 +215,7 @@ export class Lane {
 
   #tried(jobs: readonly Job[], ms: number, error?: unknown): void {
     this.#observeWrite(ms / 1000)
-    const message = error === undefined ? undefined : this.options.redact(errorMessage(error))
+    const message = error === undefined ? undefined : this.describe(jobs, error)
     if (message !== undefined) this.#report(`A write failed: ${message}`)
     const entities = jobs.length === 1 ? jobs : new Map(jobs.map((job) => [job.route, job])).values()
     for (const { route } of entities) {

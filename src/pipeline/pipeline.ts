@@ -139,7 +139,8 @@ export class Pipeline {
   }
 
   /** Whether it has checkpoints of entities that are not in `spec`, as a crash during a change leaves. */
-  hasRemoved(spec: PipelineSpec): boolean {
+  async hasRemoved(spec: PipelineSpec): Promise<boolean> {
+    await this.readCheckpoints()
     return [...this.checkpoints.saved].some(([reader, lane]) =>
       Object.keys(lane).some((id) => !hasEntity(spec, reader, id)),
     )
@@ -158,8 +159,14 @@ export class Pipeline {
     }
   }
 
+  /** Throws if this node has lost the right to change its cluster. What it would remove may be in use again by now. */
+  async #confirmChange(): Promise<void> {
+    if (this.services.cluster) await this.services.store.write([])
+  }
+
   /** Removes what a target that has left the configuration installed and stored. */
   async destroyTarget(spec: TargetSpec): Promise<void> {
+    await this.#confirmChange()
     await targetSlot(this.services, this.spec.name, spec).destroy()
     await this.services.state.dropDatabases(`${this.spec.name}/${spec.name}`)
     await this.services.store.write([[pausedKey(this.prefix, spec.name), null]])
@@ -169,6 +176,7 @@ export class Pipeline {
     const { store } = this.services
     await this.services.withDeadline((deadline) => this.close(deadline))
     for (const spec of this.spec.targets) await this.destroyTarget(spec)
+    await this.#confirmChange()
     await this.source.destroy()
     await store.write(await deletionsUnder(store, this.prefix))
     await this.services.state.dropDatabases(`${this.spec.name}/${this.spec.source.name}`)

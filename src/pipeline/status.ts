@@ -1,4 +1,3 @@
-import { errorMessage } from '../../sdk/kit/index.js'
 import type { NodeStatus } from '../cluster/node.js'
 import type { EntitySpec } from '../config/setup.js'
 import type { Owner } from '../config/stored.js'
@@ -57,12 +56,12 @@ export function startingStatus(agent: string, { lane, source, target }: EntitySp
 
 /** All but the lag, which only the source can tell. */
 export function laneStatus(lane: Lane): EntityStatus[] {
-  const { entities, target, parking, redact } = lane.options
+  const { entities, target, parking } = lane.options
   const paused = lane.options.isPaused()
   const parked = parking.entries()
   const troubles = [
     ...(lane.trouble ? [lane.trouble] : []),
-    ...lane.blockages.map(({ job, error }) => ({ entity: job.route.entity, message: redact(errorMessage(error)) })),
+    ...lane.blockages.map(({ job, error }) => ({ entity: job.route.entity, message: lane.describe([job], error) })),
   ]
 
   return entities.map((entity) => {

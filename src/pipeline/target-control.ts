@@ -117,7 +117,7 @@ export class TargetControl {
   }
 
   async #whileStopped<T>(lanes: readonly Lane[], task: () => Promise<T>): Promise<T> {
-    await this.target.services.withDeadline((deadline) => Promise.all(lanes.map((lane) => lane.stop(deadline))))
+    await this.target.services.stopEach(lanes, (lane, deadline) => lane.stop(deadline))
     try {
       return await task()
     } finally {

@@ -142,6 +142,7 @@ export class TargetLanes {
       redact: services.redact,
       log: services.log.child({ ...labels, lane: name }),
       metrics: services.metrics.scope(labels),
+      maskedColumns: () => services.maskedColumns,
       isPaused: () => this.paused,
     })
   }

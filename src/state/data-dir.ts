@@ -10,7 +10,7 @@ import type { Sealer } from './seal.js'
 import { createIdentity, IDENTITY_KEY, type Identity, partOf, type State, sealerOf } from './state.js'
 import { type Store, storeOn } from './store.js'
 
-export const STORE_FORMAT = 1
+const STORE_FORMAT = 1
 const RESTORE_OR_ACCEPT = 'Restore it from a backup, or go on without it: courier run --accept-loss'
 
 export interface DataDirOptions {

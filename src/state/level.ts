@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path'
 import { crc32 } from 'node:zlib'
 import { ClassicLevel } from 'classic-level'
 import { type Database, invalid, type KeyRange, type Logger } from '../../sdk/index.js'
-import { errorMessage, oneAtATime } from '../../sdk/kit/index.js'
+import { errorCode, errorMessage, oneAtATime } from '../../sdk/kit/index.js'
 import { syncFolder } from './files.js'
 
 type Level = ClassicLevel<string, Uint8Array>
@@ -75,7 +75,7 @@ export class SafeLevel implements Database {
       this.damage = await this.#lostWrites(log)
     } catch (error) {
       const message = errorMessage(error)
-      if (/LEVEL_LOCKED/.test(String((error as { cause?: { code?: string } }).cause?.code))) throw inUse(this.#path)
+      if (errorCode((error as Error).cause) === 'LEVEL_LOCKED') throw inUse(this.#path)
       if (!/Corruption|does not exist|No such file|checksum/.test(message)) throw error
       this.damage = `${this.#path} has missing or damaged files (${message})`
     }
@@ -151,7 +151,7 @@ export class SafeLevel implements Database {
     try {
       return await read(this.#level)
     } catch (error) {
-      const corrupt = (error as { code?: string }).code === 'LEVEL_CORRUPTION' || this.damage !== undefined
+      const corrupt = errorCode(error) === 'LEVEL_CORRUPTION' || this.damage !== undefined
       throw corrupt ? damaged(this.damage ?? `${this.#path}: ${errorMessage(error)}`) : error
     }
   }

@@ -12,7 +12,7 @@ const PASSWORD = 'a long password'
 /** The least role for each route, written apart from the code. The first that matches counts. */
 const RULES = [
   [/^(GET \/(|healthz|console\.js|console\.css)|\w+ \/session)$/, 'anyone'],
-  [/^GET \/(metrics|openapi\.json|pipelines|pipelines\/{pipeline}(\/entities-status|\/agents)?)$/, 'MONITOR'],
+  [/^GET \/(metrics|nodes|openapi\.json|pipelines|pipelines\/{pipeline}(\/entities-status|\/agents)?)$/, 'MONITOR'],
   [/^PUT \/session\/password$/, 'MONITOR'],
   [/^GET \/backup$/, 'SUPER_ADMIN'],
   [/^GET \/export$/, 'MANAGER'],

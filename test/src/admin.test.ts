@@ -1,8 +1,9 @@
+import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { parse } from 'yaml'
 import { startApi } from '../support/api.js'
-import { tempDir } from '../support/basics.js'
-import { httpSource, httpTarget, ID, NOTE, onePipeline, orderEntities } from '../support/configs.js'
+import { sql, tempDir } from '../support/basics.js'
+import { httpSource, httpTarget, ID, NOTE, onePipeline, orderEntities, sqliteSource } from '../support/configs.js'
 import { call, LOCAL_EGRESS, startHub } from '../support/hub.js'
 import { courier, runHub, writeConfig } from '../support/process.js'
 
@@ -134,6 +135,16 @@ test("an agent's secrets never follow it to another origin", async () => {
   expect((await save({ ...masked, urlTemplate: 'https://b.example/y' })).json.detail).toMatch(/X-Key" is the mask/)
 })
 
+test("a column that has gone from one pipeline's database stands in the way of no other change", async () => {
+  const [dir, api] = [tempDir(), await startApi()]
+  sql(join(dir, 'source.db'), 'CREATE TABLE t (id INTEGER PRIMARY KEY, remark TEXT)')
+  const entities = [{ source: 'main.t', target: 'crm.orders', columns: { note: { from: 'remark' } } }]
+  const hub = await startHub(onePipeline(sqliteSource(), [httpTarget(api, entities)]), { dir })
+  await hub.drained()
+  sql(join(dir, 'source.db'), 'ALTER TABLE t RENAME remark TO other')
+  expect((await hub.admin('POST', COLLECTIONS, { name: 'unused', baseUrl: api.url })).status).toBe(201)
+})
+
 test('an existing id, a change that breaks an entity and one that strands rows are 409', async () => {
   const hub = await startHub(EMPTY)
   const send = await builtByApi(hub, await startApi(() => 503))
@@ -214,6 +225,7 @@ test('an export, run in an empty folder with its secrets, gives the same hub', a
   const env = { ...LOCAL_EGRESS, SOURCE_DB: 'source.db' }
   const first = await runHub(writeConfig(tempDir(), { ...EMPTY, pipelines: [copy] }), { env })
   const send = await builtByApi(first, api)
+  expect((await courier(first.dir, 'discover', 'p/source')).stdout).toMatch(/^shop\.orders\n/)
   const { stdout } = await courier(first.dir, 'export')
   expect(stdout).not.toMatch(/first-secret|secret-a/)
   expect(parse(stdout).pipelines[0]).toEqual(copy)

@@ -57,6 +57,18 @@ test('replay --latest sends only the corrected row, and masked columns stay mask
   expect(notes(api)).toEqual(['Alright'])
 })
 
+test('a masked value stays masked in the error that quotes it, and under the name of a column that it feeds', async () => {
+  const api = await startApi(({ body }) => ({ status: 422, body }))
+  const entities = [{ source: 'shop.replace', target: 'crm.orders', columns: { note: { template: 'from {MAIL}' } } }]
+  const source = httpSource(orderEndpoints([{ name: 'mail' }]).slice(1, 2))
+  const hub = await startHub(onePipeline(source, [httpTarget(api, entities)], { masking: { columns: ['*.note'] } }))
+  await hub.send('PUT', '/shop/orders/1', { mail: 'ada@example.com' })
+  await hub.failing(/answered 422.*from \*{8}/)
+  await hub.admin('POST', '/pipelines/p/agents/api/parked')
+  await expect.poll(hub.parked).toHaveLength(1)
+  expect(JSON.stringify([await hub.entities(), await hub.parked(), hub.logs])).not.toMatch(/ada(@|%40)/)
+})
+
 test('an outage parks nothing, however long, and its error shows', async () => {
   const api = await startApi(() => (api.calls.length <= 60 ? 403 : 204))
   const hub = await startHub(toApi(api, { onRejected: 'park', retry: { minMs: 5, maxMs: 10 } }))

@@ -1,6 +1,6 @@
 import { invalid, type Resource } from '../../../sdk/index.js'
 import { errorMessage, MASK, readSettings } from '../../../sdk/kit/index.js'
-import { WHOLE_BODY } from '../definitions/common.js'
+import { isReservedName, WHOLE_BODY } from '../definitions/common.js'
 import {
   type OutboundBinding,
   type OutboundCollection,
@@ -128,10 +128,7 @@ function endpointOf(
   const bindings: Partial<OutboundBinding>[] = []
   const bind = (wire: string, rest: Partial<OutboundBinding>, defaultValue: unknown): string => {
     let name = wire === WHOLE_BODY ? 'body' : wire.replace(/[^\w.-]+/g, '_').replace(/^(?=[^A-Za-z_])/, '_')
-    while (
-      bindings.some((other) => other.name?.toLowerCase() === name.toLowerCase()) ||
-      /^(_seq|__proto__|__operation)$/i.test(name)
-    )
+    while (bindings.some((other) => other.name?.toLowerCase() === name.toLowerCase()) || isReservedName(name))
       name += '_'
     const usable = ['string', 'number', 'boolean'].includes(typeof defaultValue) && rest.type !== 'JSON'
     bindings.push({

@@ -1,6 +1,6 @@
 import { type AdminRoute, columnValue, invalid, type Resource, type SettingsOf } from '../../../sdk/index.js'
 import { decimalDigits, errorMessage, MASK, plainDecimal } from '../../../sdk/kit/index.js'
-import { idOf, ofKind } from '../definitions/common.js'
+import { idOf, isReservedName, ofKind } from '../definitions/common.js'
 import {
   basePathOf,
   type InboundBinding,
@@ -109,14 +109,14 @@ type Proposal = Partial<InboundBinding> & { name: string }
 const MAX_PROPOSALS = 200
 
 /** Pure. One binding for each leaf. An array stays whole, as JSON. */
-export function proposeBindings(sample: { readonly [key: string]: Json }): Proposal[] {
+function proposeBindings(sample: { readonly [key: string]: Json }): Proposal[] {
   const leaves = (value: Json, steps: string[]): [string, Json][] =>
     isJsonObject(value) &&
     Object.keys(value).length > 0 &&
     !(steps.length > 0 && Object.keys(value).some((key) => key.includes('.')))
       ? Object.entries(value).flatMap(([key, item]) => leaves(item, [...steps, key]))
       : [[steps.join('.'), value]]
-  const taken = new Set(['_seq', '__proto__', '__operation'])
+  const taken = new Set<string>()
   return leaves(sample, [])
     .filter(([field]) => field !== '')
     .slice(0, MAX_PROPOSALS)
@@ -125,7 +125,7 @@ export function proposeBindings(sample: { readonly [key: string]: Json }): Propo
         .replace(/[^\w]+/g, '_')
         .replace(/^(?=\d)/, '_')
         .slice(0, 190)
-      while (taken.has(name.toLowerCase())) name += '_'
+      while (isReservedName(name) || taken.has(name.toLowerCase())) name += '_'
       taken.add(name.toLowerCase())
       return { name, ...(name !== field && { field }), ...typeFor(value), required: value !== null }
     })

@@ -1,6 +1,6 @@
 import type { DeclaredResource, Fault, Resource } from '../../../sdk/index.js'
 
-export const BINDING_TYPES = ['STRING', 'NUMBER', 'TEXT', 'FLOAT', 'BOOLEAN', 'JSON', 'TIMESTAMP'] as const
+const BINDING_TYPES = ['STRING', 'NUMBER', 'TEXT', 'FLOAT', 'BOOLEAN', 'JSON', 'TIMESTAMP'] as const
 export type BindingType = (typeof BINDING_TYPES)[number]
 
 /** A `field` that stands for the whole body. */
@@ -50,6 +50,8 @@ export interface Named {
   readonly id?: string | undefined
   readonly name: string
 }
+
+export const isReservedName = (name: string): boolean => /^(_seq|__proto__|__operation)$/i.test(name)
 
 export const wireName = (bound: { name: string; field?: string | undefined }): string => bound.field ?? bound.name
 
@@ -136,7 +138,7 @@ export function* namingFaults(
     const path = ['bindings', index]
     if (other)
       yield { path, message: `binding "${bound.name}": "${other}" has that name. Names must differ in more than case.` }
-    if (/^(_seq|__proto__|__operation)$/i.test(bound.name)) {
+    if (isReservedName(bound.name)) {
       yield {
         path,
         message: `binding "${bound.name}": that name is reserved. Choose another, and put this one in "field".`,

@@ -8,6 +8,7 @@ import { earlierSiblings, namingFaults, ofKind, placeholdersOf, sameName, WHOLE_
 import {
   basePathOf,
   bodyTypeOf,
+  DEFAULT_SIZES,
   type InboundBinding,
   type InboundCollection,
   type InboundEndpoint,
@@ -221,7 +222,7 @@ function* routeFaults(resource: Resource<InboundEndpoint>, resources: readonly R
 const OWN_SETTINGS = { maxLength: 'STRING', precision: 'NUMBER', scale: 'NUMBER', format: 'TIMESTAMP' } as const
 
 function* bindingFaults(bound: InboundBinding, endpoint: InboundEndpoint): Generator<Fault> {
-  const { location, type, precision = 18, scale = 2, defaultValue = null } = bound
+  const { location, type, precision, scale, defaultValue = null } = { ...DEFAULT_SIZES, ...bound }
   const wire = wireName(bound)
   for (const [setting, owner] of Object.entries(OWN_SETTINGS)) {
     if (setting in bound && type !== owner)

@@ -5,7 +5,7 @@ import { type Assembled, assemble, binding, bodyType, collectionId, described } 
 const names = { type: 'array', items: { type: 'string' } } as const
 const scalar = { type: ['string', 'number', 'boolean'] } as const
 
-export const inboundBindingSchema = {
+const inboundBindingSchema = {
   ...binding,
   properties: {
     ...binding.properties,
@@ -168,6 +168,8 @@ export type InboundCollection = SettingsOf<typeof inboundCollectionSchema>
 export type Served = Assembled<InboundCollection, InboundEndpoint>
 
 export const SEQUENCE_COLUMN = '_seq'
+/** Not defaults of the schema, since each is refused on a binding of another type. */
+export const DEFAULT_SIZES = { maxLength: 255, precision: 18, scale: 2 }
 
 export const basePathOf = ({ basePath, name }: InboundCollection): string => (basePath ?? name).replace(/^\/|\/$/g, '')
 
@@ -215,7 +217,8 @@ export function keyOf(endpoint: InboundEndpoint): readonly string[] {
   return endpoint.bindings.filter(({ location }) => location === 'PATH').map(({ name }) => name)
 }
 
-export function columnOf({ name, type, required, maxLength = 255, precision = 18, scale = 2 }: InboundBinding): Column {
+function columnOf(bound: InboundBinding): Column {
+  const { name, type, required, maxLength, precision, scale } = { ...DEFAULT_SIZES, ...bound }
   const column = { name, nullable: !required }
   switch (type) {
     case 'STRING':

@@ -1,6 +1,6 @@
 import { createSecureContext, type SecureContextOptions } from 'node:tls'
 import type { EgressSettings } from '../../../sdk/index.js'
-import { endOfTurn, NEVER } from '../../../sdk/kit/index.js'
+import { endOfTurn, errorCode, NEVER } from '../../../sdk/kit/index.js'
 import { type Answer, Connection, type Pending } from './connection.js'
 import type { ConnectOptions } from './connector.js'
 import { permittedAddresses } from './egress.js'
@@ -41,7 +41,7 @@ export function clientFrom({ tls, egress, ...timeouts }: ClientSettings): HttpCl
 }
 
 export function isTimeout(error: unknown): boolean {
-  return /TIMEOUT|TIMEDOUT/.test(String((error as { code?: string }).code))
+  return /TIMEOUT|TIMEDOUT/.test(errorCode(error))
 }
 
 /** An HTTP/1.1 client that follows no redirect. It keeps one connection for each request under way. */

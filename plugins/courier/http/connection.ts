@@ -1,4 +1,5 @@
 import { Client, type Dispatcher } from 'undici'
+import { errorCode } from '../../../sdk/kit/index.js'
 import type { ClientOptions, HttpAnswer, HttpRequest } from './client.js'
 import { guardedConnector } from './connector.js'
 
@@ -17,7 +18,7 @@ export interface Outcomes {
   failed(pending: Pending, error: Error, diedOnReuse: boolean): void
 }
 
-export const MAX_ANSWER_BYTES = 64 << 10
+const MAX_ANSWER_BYTES = 64 << 10
 /** Renewing connections lets a change in DNS take effect. */
 const MAX_AGE_MS = 300_000
 const DEAD_SOCKET = new Set(['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE'])
@@ -118,7 +119,7 @@ export class Connection implements Dispatcher.DispatchHandler {
   onError(error: Error): void {
     const { pending } = this
     this.pending = undefined
-    const dead = DEAD_SOCKET.has(String((error as { code?: string }).code))
+    const dead = DEAD_SOCKET.has(errorCode(error))
     if (pending) this.outcomes.failed(pending, error, dead && this.#reused && !this.#answer)
   }
 

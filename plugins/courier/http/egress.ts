@@ -14,7 +14,7 @@ export interface Network {
   ownAddresses(): string[]
 }
 
-export const realNetwork: Network = {
+const realNetwork: Network = {
   resolve: (name) => lookup(name, { all: true }),
   ownAddresses: () => Object.values(networkInterfaces()).flatMap((list) => list?.map(({ address }) => address) ?? []),
 }

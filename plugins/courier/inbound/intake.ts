@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto'
 import type { IncomingMessage, ServerResponse } from 'node:http'
-import { columnValue, type Host } from '../../../sdk/index.js'
+import { columnValue, type Host, type TableId } from '../../../sdk/index.js'
 import { endOfTurn, errorMessage } from '../../../sdk/kit/index.js'
 import { encodeRow } from '../queue/format.js'
 import { type Accepted, type Delivery, type Queue, STORAGE_UNAVAILABLE } from '../queue/queue.js'
@@ -28,6 +28,8 @@ const MAX_GROWTH = 16
 export class Intake {
   readonly uploads: Uploads
   readonly answers: Answers
+  /** Endpoints that would go again, and strand their rows, if the change that brings them were turned back. */
+  readonly #onTrial = new Set<TableId>()
 
   constructor(
     private readonly host: Host,
@@ -38,6 +40,23 @@ export class Intake {
   ) {
     this.uploads = new Uploads(settings)
     this.answers = new Answers(host)
+    this.#noteTrial([])
+  }
+
+  /** Returns once nothing that was bound by the old definitions is still on its way to the queue. */
+  async redefine(routes: Routes, settings: SourceSettings): Promise<void> {
+    const known = this.routes.tables
+    this.routes = routes
+    this.settings = this.uploads.limits = this.queue.limits = settings
+    this.#noteTrial(known)
+    await this.uploads.answered()
+  }
+
+  #noteTrial(known: readonly TableId[]): void {
+    const { trial } = this.host
+    if (!trial) return
+    for (const table of this.routes.tables) if (!known.includes(table)) this.#onTrial.add(table)
+    trial.addEventListener('abort', () => this.#onTrial.clear())
   }
 
   async handle(request: IncomingMessage, response: ServerResponse, expectsContinue: boolean): Promise<void> {
@@ -60,8 +79,13 @@ export class Intake {
     }
   }
 
+  /** Why no endpoint can take rows just now, if none can. */
+  obstacle(): string | undefined {
+    return this.queue.obstacle(this.routes.tables)
+  }
+
   #health(response: ServerResponse): void {
-    const up = this.queue.obstacle() === undefined
+    const up = this.obstacle() === undefined
     if (!up) response.setHeader('retry-after', '5')
     this.answers.send(response, up ? 200 : 503, `{"status":"${up ? 'ok' : 'unavailable'}"}`)
   }
@@ -129,6 +153,7 @@ export class Intake {
     upload: Upload,
     idempotencyKey: string | string[] | undefined,
   ): Promise<Accepted> {
+    if (this.#onTrial.has(table)) throw new Problem('OVERLOADED', 'This endpoint is still being set up.')
     const bound = bind(request, this.host.masks)
     let length = 0
     const rows = bound.map(({ op, row }) => {
@@ -149,6 +174,7 @@ export class Intake {
             name: hash('sha256', JSON.stringify([caller, table, key]), 'base64url'),
             content: dedupeBinding === undefined ? hash('sha256', rows.join('\n'), 'base64url') : undefined,
           }
+    upload.bound = true
     return this.queue.append(table, rows, delivery)
   }
 

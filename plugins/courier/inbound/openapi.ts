@@ -2,6 +2,7 @@ import { placeholdersOf, WHOLE_BODY, wireName } from '../definitions/common.js'
 import {
   basePathOf,
   bodyTypeOf,
+  DEFAULT_SIZES,
   type InboundBinding,
   type InboundEndpoint,
   pathOf,
@@ -25,7 +26,10 @@ const ANSWERS = {
       },
     },
   },
-  default: { description: 'Refused, and nothing was queued.', content: { 'application/problem+json': {} } },
+  default: {
+    description: 'Refused. Only after a 503 may the row have been stored all the same.',
+    content: { 'application/problem+json': {} },
+  },
 }
 
 /** A collection as an OpenAPI 3.1 document. */
@@ -117,14 +121,8 @@ function isNeeded({ required, defaultValue = null }: InboundBinding): boolean {
   return required && defaultValue === null
 }
 
-function valueSchema({
-  type,
-  required,
-  description,
-  maxLength = 255,
-  scale = 2,
-  format = 'rfc3339',
-}: InboundBinding): Schema {
+function valueSchema(bound: InboundBinding): Schema {
+  const { type, required, description, maxLength, scale, format = 'rfc3339' } = { ...DEFAULT_SIZES, ...bound }
   const schemas: Record<InboundBinding['type'], Schema> = {
     STRING: { type: 'string', maxLength },
     TEXT: { type: 'string' },

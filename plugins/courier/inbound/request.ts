@@ -5,7 +5,7 @@ import { type Json, parseJson } from '../http/json.js'
 import { Problem } from './problem.js'
 import { Misfit } from './values.js'
 
-export const MAX_BULK_ITEMS = 10_000
+const MAX_BULK_ITEMS = 10_000
 
 const utf8 = new TextDecoder('utf-8', { fatal: true })
 const utf8Value = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true })

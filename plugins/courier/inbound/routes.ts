@@ -27,7 +27,7 @@ export interface Route {
 
 const VERBS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'] as const
 
-export function compileEndpoint({ collection }: Served, definition: InboundEndpoint): CompiledEndpoint {
+function compileEndpoint({ collection }: Served, definition: InboundEndpoint): CompiledEndpoint {
   return {
     definition,
     table: tableId({ schema: collection.name, name: definition.name }),
@@ -41,6 +41,7 @@ export function compileEndpoint({ collection }: Served, definition: InboundEndpo
 /** The definitions, compiled once for each change to them. */
 export class Routes {
   readonly prefix: string
+  readonly tables: TableId[] = []
   readonly #router = FindMyWay({
     ignoreTrailingSlash: true,
     maxParamLength: Number.POSITIVE_INFINITY,
@@ -69,7 +70,9 @@ export class Routes {
             .replace(/\{[^{}]*\}/g, () => `:p${count++}`)
         const known = routes.get(`${endpoint.httpVerb} ${pattern}`)
         const route = known ?? { served: item, verify, endpoints: [] }
-        route.endpoints.push(compileEndpoint(item, endpoint))
+        const compiled = compileEndpoint(item, endpoint)
+        route.endpoints.push(compiled)
+        this.tables.push(compiled.table)
         routes.set(`${endpoint.httpVerb} ${pattern}`, route)
         if (!known) this.#router.on(endpoint.httpVerb, pattern, () => {}, route)
       }

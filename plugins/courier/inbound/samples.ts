@@ -3,6 +3,7 @@ import { WHOLE_BODY, wireName } from '../definitions/common.js'
 import {
   basePathOf,
   bodyTypeOf,
+  DEFAULT_SIZES,
   type InboundBinding,
   type InboundCollection,
   type InboundEndpoint,
@@ -11,15 +12,8 @@ import {
 import { jsonLayout } from '../http/json-layout.js'
 
 /** A value that fits the binding, as text. */
-function sampleText({
-  type,
-  name,
-  maxLength = 255,
-  precision = 18,
-  scale = 2,
-  format,
-  location,
-}: InboundBinding): string {
+function sampleText(bound: InboundBinding): string {
+  const { type, name, maxLength, precision, scale, format, location } = { ...DEFAULT_SIZES, ...bound }
   switch (type) {
     case 'NUMBER':
       if (precision === scale) return '0'

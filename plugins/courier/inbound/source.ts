@@ -49,7 +49,7 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
       close: () => queue.close(),
 
       async listen() {
-        listener = await startListener(intake, () => queue.obstacle())
+        listener = await startListener(intake, () => intake.obstacle())
         return listener
       },
 
@@ -57,9 +57,8 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
         if (socketOf(next) !== socketOf(settings)) return false
         refuseIdleSetting(host, next)
         const identity = await identityOf(next)
-        intake.routes = new Routes(servedCollections(next, resources), next.inboundPathPrefix)
-        intake.settings = intake.uploads.limits = queue.limits = next
         listener?.retune(next, identity)
+        await intake.redefine(new Routes(servedCollections(next, resources), next.inboundPathPrefix), next)
         return true
       },
     }

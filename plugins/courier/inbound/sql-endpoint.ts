@@ -8,7 +8,15 @@ import {
   type TableAccess,
   type Value,
 } from '../../../sdk/index.js'
-import { compareValues, errorMessage, looksMasked, suggest, valueBoolean, valueText } from '../../../sdk/kit/index.js'
+import {
+  compareValues,
+  errorMessage,
+  isJsonDecimal,
+  looksMasked,
+  suggest,
+  valueBoolean,
+  valueText,
+} from '../../../sdk/kit/index.js'
 import { placeholdersOf, wireName } from '../definitions/common.js'
 import { type InboundEndpoint, pathOf, sqlOperationOf } from '../definitions/inbound.js'
 import { isJsonObject, type Json, JsonNumber, jsonText } from '../http/json.js'
@@ -18,8 +26,6 @@ import type { InboundRequest } from './request.js'
 
 /** Throws a Problem for a request that is refused. */
 export type RunSql = (request: InboundRequest, host: Host) => Promise<{ status: number; json?: string }>
-
-const JSON_NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?$/
 
 /** An endpoint that runs at once against a database agent, and queues nothing. */
 export function compileSql(endpoint: InboundEndpoint, { agent, name }: NonNullable<InboundEndpoint['table']>): RunSql {
@@ -158,7 +164,7 @@ function valueJson(column: Column, value: Value): string {
   if (Array.isArray(value)) return `[${value.map((item) => valueJson(column, item))}]`
   const text = valueText(value)
   const isNumber = column.type === 'integer' || column.type === 'decimal' || column.type === 'float'
-  return (isNumber ? JSON_NUMBER.test(text) : column.type === 'json' && isJson(text)) ? text : JSON.stringify(text)
+  return (isNumber ? isJsonDecimal(text) : column.type === 'json' && isJson(text)) ? text : JSON.stringify(text)
 }
 
 function isJson(text: string): boolean {

@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http'
+import { setTimeout } from 'node:timers/promises'
 import { promisify } from 'node:util'
 import { brotliDecompress, gunzip, inflate } from 'node:zlib'
 import { Problem } from './problem.js'
@@ -13,6 +14,8 @@ export type UploadLimits = Pick<
 export interface Upload {
   readonly startedAt: number
   bytes: number
+  /** Its rows are on their way to the queue. */
+  bound: boolean
   /** Set while its body is arriving. */
   fail: ((problem: Problem) => void) | undefined
 }
@@ -38,7 +41,7 @@ export class Uploads {
     if (Number(headers['content-length']) > this.limits.maxBodyKb * 1024) throw this.#tooLarge()
     if (this.#all.size >= this.limits.maxInFlight)
       throw new Problem('OVERLOADED', 'Too many requests are under way ("maxInFlight").')
-    const upload = { startedAt: performance.now(), bytes: 0, fail: undefined }
+    const upload = { startedAt: performance.now(), bytes: 0, bound: false, fail: undefined }
     this.#all.add(upload)
     return upload
   }
@@ -46,6 +49,12 @@ export class Uploads {
   release(upload: Upload): void {
     this.#all.delete(upload)
     this.#bytes -= upload.bytes
+  }
+
+  /** Resolves when the requests that are bound by now have their answers. */
+  async answered(): Promise<void> {
+    const bound = [...this.#all].filter((upload) => upload.bound)
+    while (bound.some((upload) => this.#all.has(upload))) await setTimeout(1)
   }
 
   /** Counts bytes that the request now holds in memory, and answers a Problem if there are too many in all. */

@@ -1,5 +1,5 @@
 import { decimalDigits, errorMessage, parseInstant, plainDecimal } from '../../../sdk/kit/index.js'
-import type { InboundBinding } from '../definitions/inbound.js'
+import { DEFAULT_SIZES, type InboundBinding } from '../definitions/inbound.js'
 import { type Json, JsonNumber, jsonText, parseJson } from '../http/json.js'
 
 /** Why a value doesn't fit, and the setting that would admit it. */
@@ -21,7 +21,8 @@ const PLAIN_TIME =
 const EPOCH_RANGE = { min: -62_135_596_800n, max: 253_402_300_799n }
 
 /** Turns what a request carries into the binding's value. Nothing is rounded or cut. */
-export function compileValue({ type, maxLength = 255, precision = 18, scale = 2, format }: InboundBinding): Fit {
+export function compileValue(bound: InboundBinding): Fit {
+  const { type, maxLength, precision, scale, format } = { ...DEFAULT_SIZES, ...bound }
   switch (type) {
     case 'STRING':
       return (given) => fitText(given, maxLength)

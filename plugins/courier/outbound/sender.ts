@@ -75,8 +75,10 @@ export class Sender {
 
     const { request, answer } = exchange
     const message = `${this.api.redact(describeRequest(request))} ${describeAnswer(answer, this.api.redact)}`
-    if (outcome !== 'retry') throw rejected(message)
-    throw unavailable(message, throttlingOf(answer))
+    const throttling = throttlingOf(answer)
+    throw outcome === 'retry'
+      ? unavailable(message, throttling)
+      : rejected(message, { retryAfterMs: throttling.retryAfterMs })
   }
 
   /** Pure. Throws `rejected` for a row that can't be rendered. */

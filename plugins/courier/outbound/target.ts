@@ -13,6 +13,7 @@ import { hostOf, portOf, secureContextOf } from '../http/connector.js'
 import { permittedAddresses } from '../http/egress.js'
 import { Api } from './api.js'
 import { Sender } from './sender.js'
+import { fedBy } from './values.js'
 
 export const httpTarget: TargetRole<TargetSettings, typeof targetSettingsSchema> = {
   settings: targetSettingsSchema,
@@ -49,7 +50,7 @@ export const httpTarget: TargetRole<TargetSettings, typeof targetSettingsSchema>
     const senders = new Map<TableId, Sender>()
     const { connectTimeoutMs, requestTimeoutMs } = settings
     return {
-      async prepare(table) {
+      async prepare(table, feeds) {
         const called = collections.find(({ collection }) => collection.name === table.schema)
         const endpoint = called?.endpoints.find(({ name }) => name === table.name)
         if (!called || !endpoint) throw new Error(`There is no outbound endpoint ${tableId(table)}.`)
@@ -58,7 +59,7 @@ export const httpTarget: TargetRole<TargetSettings, typeof targetSettingsSchema>
         const api = apis.get(called) ?? opened
         apis.set(called, api)
         await api.checkEgress()
-        const sender = senders.get(tableId(table)) ?? new Sender(endpoint, api)
+        const sender = new Sender(fedBy(endpoint, feeds), api)
         senders.set(tableId(table), sender)
         return sender.plan
       },

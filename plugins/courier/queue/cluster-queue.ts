@@ -1,16 +1,16 @@
 import type { Backlog, ChangeBatch, Cluster, Cursor, Host, Position, TableId } from '../../../sdk/index.js'
-import { endOfTurn, errorMessage, sleep, Wakeup } from '../../../sdk/kit/index.js'
+import { endOfTurn, errorMessage, sleep } from '../../../sdk/kit/index.js'
 import { type Appending, packBatch } from './cluster-batch.js'
+import { Growth, readCluster } from './cluster-reader.js'
 import { adoptRepeats, purgeRepeats } from './cluster-repeats.js'
-import { CLUSTER_QUEUE_FORMAT, CLUSTER_QUEUE_SCHEMA, READ_ENTRIES } from './cluster-schema.js'
-import { positionOf, type StoredRow, toChange } from './format.js'
+import { CLUSTER_QUEUE_FORMAT, CLUSTER_QUEUE_SCHEMA } from './cluster-schema.js'
+import { positionOf } from './format.js'
 import {
   type Accepted,
   answerTo,
   backlogRefusal,
   commitTimer,
   type Delivery,
-  keptCursor,
   neededOf,
   type Queue,
   type QueueLimits,
@@ -19,14 +19,13 @@ import {
 } from './queue.js'
 
 const UPKEEP_MS = 500
-const READ_BYTES = 256 << 10
 /** A statement must end well within the cluster's time limit for one. */
 const BATCH_CHARACTERS = 4 << 20
 
 /** The queue in a cluster's PostgreSQL, which all nodes append to. */
 export class ClusterQueue implements Queue {
   readonly #closed = new AbortController()
-  readonly #grown = new Wakeup()
+  readonly #growth = new Growth()
   readonly #observeCommit: (seconds: number) => void
   /** How far this node has trimmed each endpoint. */
   readonly #trimmed = new Map<TableId, number>()
@@ -35,8 +34,6 @@ export class ClusterQueue implements Queue {
   #upkeep: Promise<void> | undefined
   /** Each endpoint's unconfirmed bytes: as last read, and what this node has added since. */
   #backlogs = new Map<TableId, number>()
-  /** Counts the signs that the queue has grown. */
-  #growths = 0
   /** Why the last write failed, until one succeeds. */
   #failure: string | undefined
 
@@ -62,8 +59,9 @@ export class ClusterQueue implements Queue {
     return queue
   }
 
-  obstacle(): string | undefined {
-    return this.cluster.trouble() ?? this.#failure ?? this.#refusal()?.detail
+  obstacle(tables: readonly TableId[]): string | undefined {
+    const freest = tables.find((table) => !this.#refusal(table)) ?? tables[0]
+    return this.cluster.trouble() ?? this.#failure ?? this.#refusal(freest)?.detail
   }
 
   #refusal(table?: TableId): ReturnType<typeof backlogRefusal> {
@@ -143,11 +141,7 @@ export class ClusterQueue implements Queue {
 
   async #keepUp(): Promise<void> {
     const { signal } = this.#closed
-    const grew = (): void => {
-      this.#growths++
-      this.#grown.notify()
-    }
-    const stopListening = this.cluster.listen(`queue ${this.id}`, grew)
+    const stopListening = this.cluster.listen(`queue ${this.id}`, () => this.#growth.note())
     let purgeAt = 0
     for (await sleep(UPKEEP_MS, signal); !signal.aborted; await sleep(UPKEEP_MS, signal)) {
       try {
@@ -171,35 +165,8 @@ export class ClusterQueue implements Queue {
     return positionOf(Number((await this.cluster.query(sql, [this.id, table]))[0]?.[0] ?? 0))
   }
 
-  async *changes(from: readonly Cursor[], signal: AbortSignal): AsyncGenerator<ChangeBatch> {
-    const read = new Map(from.map(({ table, position }) => [table, Number(position)]))
-    let given = Math.min(...read.values())
-    while (!signal.aborted) {
-      const growths = this.#growths
-      const values = [this.id, [...read.keys()], [...read.values()], READ_BYTES]
-      const entries = await this.cluster.query('SELECT * FROM queue_read($1, $2, $3, $4)', values, signal)
-      const newest = entries.pop()?.[1]
-      if (newest === undefined) throw new Error('The queue has been removed.')
-      const [table, oldest, waiting = '0'] = entries[0] ?? []
-      if (table && waiting === null) {
-        const cursor = { reader: '', table, position: positionOf(read.get(table) ?? 0) }
-        read.set(table, Number(keptCursor(cursor, positionOf(Number(oldest)), this.host.acceptLoss).position))
-        continue
-      }
-
-      const changes = entries.flatMap(([endpoint, last, , text]) => {
-        const rows: StoredRow[] = JSON.parse(String(text))
-        const after = read.get(String(endpoint)) ?? 0
-        for (const [place, row] of rows.entries()) row[0] = Number(last) - rows.length + place + 1
-        return rows.filter(([sequence]) => sequence > after).map((row) => toChange(String(endpoint), row))
-      })
-      const whole = entries.length === Number(waiting) && entries.length < READ_ENTRIES
-      const upTo = Number(whole ? newest : entries.at(-1)?.[1])
-      for (const [endpoint, sequence] of read) read.set(endpoint, Math.max(sequence, upTo))
-      if (upTo > given) yield { changes, upTo: positionOf(upTo) }
-      given = Math.max(given, upTo)
-      if (whole && growths === this.#growths) await this.#grown.wait(signal)
-    }
+  changes(from: readonly Cursor[], signal: AbortSignal): AsyncIterable<ChangeBatch> {
+    return readCluster(this.cluster, this.id, this.#growth, from, this.host.acceptLoss, signal)
   }
 
   /** An endpoint that no entity reads has no cursor, so its rows wait. */
@@ -243,8 +210,8 @@ export class ClusterQueue implements Queue {
     return all
   }
 
+  /** Its row stays, so that a node which has missed the removal and a later return still has the right id. */
   async destroy(): Promise<void> {
-    await this.cluster.query('DELETE FROM queues WHERE id = $1', [this.id])
     await this.commit(
       (await this.usage()).map(({ table }) => ({ reader: '', table, position: positionOf(Number.MAX_SAFE_INTEGER) })),
     )

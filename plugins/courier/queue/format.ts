@@ -27,7 +27,7 @@ export interface Mark {
 }
 
 export const START: Mark = { sequence: 0, rows: 0, bytes: 0 }
-export const MARK_BYTES = 24
+const MARK_BYTES = 24
 
 /** `numbered` rows get their sequence as `_seq` when they are read. */
 export type StoredRow = [sequence: number, op: Operation, row: Record<string, Row[string]>, numbered?: 1]

@@ -1,4 +1,5 @@
 import type { Database, TableId } from '../../../sdk/index.js'
+import { errorCode } from '../../../sdk/kit/index.js'
 import { type Chains, entriesIn } from './chains.js'
 import { confirmedKey, DAMAGE_KEY, lastSequenceOf, type Mark, readMark, rowsOf, tailKey, writeMark } from './format.js'
 import { BrokenChain } from './reader.js'
@@ -20,7 +21,7 @@ export async function findGaps(chains: Chains): Promise<string[]> {
     }
   } catch (error) {
     // Whatever can't be walked to counts as missing, below.
-    if ((error as { code?: string }).code !== 'DATA_DAMAGED') throw error
+    if (errorCode(error) !== 'DATA_DAMAGED') throw error
   }
   for (const [table, { tail }] of chains.byTable) expect(table, tail.sequence)
   return gaps

@@ -1,5 +1,5 @@
 import type { Backlog, ChangeBatch, Cursor, Host, Position, TableId } from '../../../sdk/index.js'
-import { errorMessage, sleep } from '../../../sdk/kit/index.js'
+import { errorCode, errorMessage, sleep } from '../../../sdk/kit/index.js'
 import { Problem } from '../inbound/problem.js'
 import { Chains } from './chains.js'
 import { DAMAGE_KEY, entryRange, positionOf, QUEUE_FORMAT } from './format.js'
@@ -26,7 +26,7 @@ const UPKEEP_MS = 500
 const COMPACT_BYTES = 64 * MB
 const COMPACT_IDLE_BYTES = MB / 4
 
-const isDamage = (error: unknown): boolean => (error as { code?: string }).code === 'DATA_DAMAGED'
+const isDamage = (error: unknown): boolean => errorCode(error) === 'DATA_DAMAGED'
 
 /** The queue on one machine's disk. */
 export class LocalQueue implements Queue {
@@ -90,8 +90,9 @@ export class LocalQueue implements Queue {
     await this.chains.database.write([[DAMAGE_KEY, Buffer.from(report)]]).catch(() => {})
   }
 
-  obstacle(): string | undefined {
-    return this.#damage ?? this.#failure ?? this.#refusal()?.detail
+  obstacle(tables: readonly TableId[]): string | undefined {
+    const freest = tables.find((table) => !this.#refusal(table)) ?? tables[0]
+    return this.#damage ?? this.#failure ?? this.#refusal(freest)?.detail
   }
 
   #refusal(table?: TableId): Problem | undefined {

@@ -38,8 +38,8 @@ export interface Queue {
    * they are durable. Readers see them only then. Rejects with a Problem when they can't be taken.
    */
   append(table: TableId, rows: readonly string[], delivery?: Delivery): Promise<Accepted>
-  /** Why no endpoint can take rows just now, if none can. */
-  obstacle(): string | undefined
+  /** Why none of these endpoints can take rows just now, if none can. */
+  obstacle(tables: readonly TableId[]): string | undefined
   /** Just before the oldest row that it still holds. */
   anchor(table: TableId): Promise<Position>
   changes(from: readonly Cursor[], signal: AbortSignal): AsyncIterable<ChangeBatch>

@@ -1,4 +1,4 @@
-import { redactor } from '../../../sdk/kit/index.js'
+import { type Redact, redactor } from '../../../sdk/kit/index.js'
 import { describeAnswer, describeRequest } from '../http/describe.js'
 import type { ResponseHandler, Verdict, WriterRequest, WriterResponse } from './parts.js'
 
@@ -31,11 +31,17 @@ export function splitUrl(url: string): { origin: string; path: string } {
 const PUBLIC_HEADERS = /^(content-type|x-restli-.*|idempotency-key|courier-position)$/
 
 /** What went wrong with a request. Any of its header and query values may be a credential, so none is shown. */
-export function describeFailure({ method, url, headers }: WriterRequest, what: WriterResponse | string): string {
+export function describeFailure(
+  { method, url, headers }: WriterRequest,
+  what: WriterResponse | string,
+  hide: Redact = (text) => text,
+): string {
   const values = Object.entries(headers).flatMap(([name, value]) =>
     PUBLIC_HEADERS.test(name) ? [] : [value, value.replace(/^\w+ +/, '')],
   )
-  const redact = redactor([...values, ...new URLSearchParams(url.split('?')[1]).values()])
-  const subject = describeRequest({ method, ...splitUrl(url) })
+  const own = redactor([...values, ...new URLSearchParams(url.split('?')[1]).values()])
+  const redact: Redact = (text) => hide(own(text))
+  const { origin, path } = splitUrl(url)
+  const subject = describeRequest({ method, origin, path: hide(path) })
   return `${subject} ${typeof what === 'string' ? `failed: ${redact(what)}` : describeAnswer(what, redact)}`
 }

@@ -4,22 +4,8 @@ import { api, url } from '../api.js'
 import { useAction, useGet, useRights } from '../hooks.js'
 import { Form, Select, TextInput } from '../parts/inputs.js'
 import { Badge, Code, Problem, time } from '../parts/notices.js'
+import type { TestResult } from '../types.js'
 import type { Endpoint } from './model.js'
-
-interface TestResult {
-  readonly at: string
-  readonly operation: string
-  readonly durationMs: number
-  readonly request?: {
-    readonly method: string
-    readonly url: string
-    readonly headers: [string, string][]
-    readonly body?: string
-  }
-  readonly response?: { readonly status: number; readonly body: string }
-  readonly outcome?: string
-  readonly error?: string
-}
 
 export function TestRequest({ endpoint, dirty }: { endpoint: Endpoint; dirty: boolean }): JSX.Element {
   const path = url`/api-agent/endpoints/${endpoint.id ?? ''}`
@@ -72,7 +58,7 @@ export function TestRequest({ endpoint, dirty }: { endpoint: Endpoint; dirty: bo
 }
 
 function Exchange({
-  result: { at, operation, durationMs, request, response, outcome = 'failed', error },
+  result: { at, operation, durationMs, request, response, outcome, error },
   open,
 }: {
   result: TestResult
@@ -83,8 +69,8 @@ function Exchange({
   return (
     <details open={open}>
       <summary>
-        <Badge state={outcome}>{response ? `${response.status} ${outcome}` : outcome}</Badge> {operation}, {durationMs}{' '}
-        ms, {time(at)}
+        <Badge state={outcome ?? 'failed'}>{response ? `${response.status} ${outcome}` : 'failed'}</Badge> {operation},{' '}
+        {durationMs} ms, {time(at)}
       </summary>
       <Problem error={error} />
       {request && response && (

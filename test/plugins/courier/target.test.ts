@@ -13,7 +13,7 @@ const optional = (name, more = {}) => ({ name, required: false, ...more })
 /** The HTTP Target in the in-memory host. `write` answers 'delivered', or the error. */
 async function openOutbound(
   endpoint,
-  { answer = undefined, collection = () => ({}), settings = {}, host = new MemoryHost() } = {},
+  { answer = undefined, collection = () => ({}), settings = {}, host = new MemoryHost(), feeds = [] } = {},
 ) {
   const api = await startApi(answer)
   const endpoints = [{ name: 'e', httpVerb: 'PUT', pathTemplate: '/rows/{id}', bindings: [ID], ...endpoint }]
@@ -22,7 +22,7 @@ async function openOutbound(
     courier: { collections: [{ name: 'c', baseUrl: `${api.url}/v1/`, endpoints, ...collection(api) }] },
   })
   onTestFinished(() => target.close())
-  const plan = await target.prepare({ schema: 'c', name: 'e' }, [])
+  const plan = await target.prepare({ schema: 'c', name: 'e' }, feeds)
   const complete = (change) => ({
     id: 'source:1',
     source: 's.t',
@@ -44,6 +44,14 @@ async function openOutbound(
       )
   return { api, plan, write, complete, last: () => api.calls.at(-1) }
 }
+
+test('under a JSON binding, the items of an array keep the type of their column', async () => {
+  const columns = ['text', 'integer', 'json'].map((type) => ({ name: type, type, array: true }))
+  const bindings = [ID, ...columns.map(({ name }) => ({ name, type: 'JSON' }))]
+  const { write, last } = await openOutbound({ bindings }, { feeds: [{ columns }] })
+  await write({ after: { id: '1', text: ['red', '1', 'true', null], integer: ['1'], json: ['{"a":1}', '"b"'] } })
+  expect(last().json()).toMatchObject({ text: ['red', '1', 'true', null], integer: [1], json: [{ a: 1 }, 'b'] })
+})
 
 test('each type has its form in a JSON body, and dots nest', async () => {
   const types = {
@@ -200,6 +208,8 @@ test('answers are read by the table, after the rules of the endpoint', async () 
   ]).toEqual(['rejected', 'delivered', 'unavailable'])
   api.answer = () => ({ status: 503, headers: { 'retry-after': new Date(Date.now() + 60_000).toUTCString() } })
   expect(await write()).toMatchObject({ overloaded: true, retryAfterMs: expect.closeTo(55_000, -4) })
+  api.answer = () => ({ status: 413, headers: { 'retry-after': '60' } })
+  expect(await write()).toMatchObject({ kind: 'rejected', retryAfterMs: 60_000 })
 })
 
 test('with routes, a 409 and a 404 go by the other route, once and under a key of their own', async () => {

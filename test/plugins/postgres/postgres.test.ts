@@ -5,7 +5,14 @@ import { describe, expect, onTestFinished, test } from 'vitest'
 import { checkConfig } from '../../../src/index.js'
 import { startApi } from '../../support/api.js'
 import { tempDir, until } from '../../support/basics.js'
-import { httpSource, httpTarget, onePipeline, orderEndpoints, orderEntities } from '../../support/configs.js'
+import {
+  httpSource,
+  httpTarget,
+  onePipeline,
+  orderEndpoints,
+  orderEntities,
+  sqliteTarget,
+} from '../../support/configs.js'
 import { LOCAL_EGRESS, startHub } from '../../support/hub.js'
 import {
   lacksPostgres,
@@ -200,6 +207,29 @@ describe.skipIf(lacksPostgres('PostgreSQL'))('PostgreSQL', () => {
     for (const [id, body] of bodies.entries()) await hub.send('POST', `/shop/orders/${id}`, body)
     await hub.drained()
     expect([(await hub.parked('db')).length, await target.query('SELECT id FROM orders')]).toEqual([4, [{ id: '4' }]])
+  })
+
+  test('an interval column with fields takes only what it keeps whole', async () => {
+    const target = await cluster.database(
+      'CREATE TABLE orders (id int PRIMARY KEY, d interval day, m interval day to minute, y interval year)',
+    )
+    const bindings = ['d', 'm', 'y'].map((name) => ({ name, required: false }))
+    const db = postgresTarget(target, orderEntities('public.orders').slice(0, 1), { delivery: { onRejected: 'park' } })
+    const hub = await startHub(onePipeline(httpSource(orderEndpoints(bindings)), [db]))
+    const whole = [
+      { d: 'P1M3D', m: 'P1DT2H3M', y: 'P2Y' },
+      { d: '3 days', m: 'PT0S', y: '1 year' },
+    ]
+    const cut = [{ d: 'P3DT1H' }, { d: '1.5 days' }, { m: 'PT3M0.5S' }, { y: 'P1Y2M' }]
+    for (const [id, body] of [...whole, ...cut].entries()) await hub.send('POST', `/shop/orders/${id}`, body)
+    await hub.drained()
+    expect([(await hub.parked('db')).length, await target.query('SELECT d, m, y FROM orders ORDER BY id')]).toEqual([
+      4,
+      [
+        { d: '1 mon 3 days', m: '1 day 02:03:00', y: '2 years' },
+        { d: '3 days', m: '00:00:00', y: '1 year' },
+      ],
+    ])
   })
 
   test('two back-to-back transactions with a crash between them both arrive', async () => {
@@ -427,6 +457,13 @@ describe.skipIf(lacksPostgres('PostgreSQL'))('PostgreSQL', () => {
     ])
       expect(outages.join()).toContain(remedy)
     expect(warnings.join()).toContain('max_slot_wal_keep_size')
+    const second = {
+      ...config.pipelines[0],
+      name: 'q',
+      targets: [sqliteTarget([{ source: 'public.t', target: 'main.t' }])],
+    }
+    const both = await checkConfig({ config: { pipelines: [...config.pipelines, second] }, baseDir: tempDir() })
+    expect(both.outages.join()).toContain('SET max_replication_slots = 4')
 
     stock.control('stop')
     const hub = await startHub(

@@ -1,5 +1,6 @@
 import { cpSync } from 'node:fs'
 import { join } from 'node:path'
+import pg from 'pg'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import postgres from '../../../plugins/postgres/index.js'
 import { MemoryHost } from '../../../sdk/testing/index.js'
@@ -121,6 +122,60 @@ describe.skipIf(lacksPostgres('cluster nodes'))("a cluster's nodes", () => {
     await sender
     await first.drained()
     expect(arrivals(api, 'api')).toEqual(accepted)
+  })
+
+  test('count a row that is still being committed when its endpoint is removed', async () => {
+    const { api, state, config } = await setUp()
+    const both = changed(config, ({ source, targets }) => {
+      source.config.courier.collections[0].endpoints = orderEndpoints().slice(0, 2)
+      targets[0].entities.push({ source: 'shop.create', target: 'api.orders' })
+    })
+    const [first, second] = await startTwo(both)
+    await first.drained()
+    const blocker = new pg.Client(state.url)
+    await blocker.connect()
+    onTestFinished(() => blocker.end())
+    await blocker.query('BEGIN; SELECT FROM _courier.queues FOR UPDATE')
+    const sending = second.send('POST', '/shop/orders/1', {})
+    await until(async () => (await state.query('SELECT 1 FROM pg_locks WHERE NOT granted')).length > 0)
+    const removal = first.hub.reload({ config }).catch((error) => error.code)
+    await until(async () => (await second.send('POST', '/shop/orders/x', {})).status === 405)
+    await blocker.query('COMMIT')
+    expect([await removal, (await sending).status]).toEqual(['WOULD_STRAND', 202])
+    await expect.poll(() => api.calls.map(({ url }) => url)).toEqual(['/api/1'])
+  })
+
+  test('wait for a silent node, and meanwhile take no row on an endpoint that may go again', async () => {
+    const { state, config } = await setUp()
+    const [first, second] = await startTwo(config)
+    const says = (await state.query('SELECT says FROM _courier.nodes'))[0].says
+    const silent = '00000000-0000-0000-0000-000000000000'
+    await state.query("INSERT INTO _courier.nodes VALUES ($1, 'infinity', $2)", [silent, says])
+    const more = changed(config, ({ source }) =>
+      Object.assign(source.config.courier.collections[0], { endpoints: orderEndpoints().slice(0, 2) }),
+    )
+    const statuses = (verb) =>
+      Promise.all([first, second].map(async (node) => (await node.send(verb, '/shop/orders/1', {})).status))
+    const reloading = first.hub.reload({ config: more })
+    await expect.poll(() => statuses('POST')).toEqual([503, 503])
+    expect(await statuses('PUT')).toEqual([202, 202])
+    await state.query('UPDATE _courier.nodes SET expires_at = now() WHERE id = $1', [silent])
+    await reloading
+    expect(await statuses('POST')).toEqual([202, 202])
+  })
+
+  test('clear up the checkpoints that a failed change has left', async () => {
+    const { api, state, config } = await setUp()
+    const node = await startNode(config)
+    await node.drained()
+    await state.query(
+      `INSERT INTO _courier.entries SELECT part, key || '-gone', value FROM _courier.entries WHERE position('/lane/' IN key) > 0`,
+    )
+    const sequence = await sendUntilAccepted(() => node, 1)
+    await expect
+      .poll(() => state.query('SELECT count(*) FROM _courier.queue_entries'), { timeout: 40_000, interval: 200 })
+      .toEqual([{ count: '0' }])
+    expect(arrivals(api, 'api')).toEqual([sequence])
   })
 
   test('pause, park, replay and discard from any node, wherever the lanes run', async () => {

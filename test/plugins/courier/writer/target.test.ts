@@ -1,7 +1,7 @@
 import { join } from 'node:path'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
 import plugin from '../../../../plugins/courier/writer/index.js'
-import { conformance } from '../../../../sdk/testing/index.js'
+import { conformance, MemoryHost } from '../../../../sdk/testing/index.js'
 import { startApi } from '../../../support/api.js'
 import { sql, tempDir } from '../../../support/basics.js'
 import { onePipeline, QUICK, sqliteSource } from '../../../support/configs.js'
@@ -62,4 +62,23 @@ test('an outbox table drives an API by its Inserts alone, under the egress rule 
     { reason: expect.stringContaining('404') },
     { reason: expect.stringContaining('describes no request') },
   ])
+})
+
+test('a key in the path of the URL shows in no error, also when the API echoes it', async () => {
+  const api = await startApi(({ url }) => ({ status: 500, body: `No hook ${url.split('/')[2]} at ${url}` }))
+  const urlTemplate = `${api.url}/hooks/canary-hook-key/\${id}/short`
+  const target = await new MemoryHost().openTarget(plugin, { urlTemplate, verb: 'post' })
+  onTestFinished(() => target.close())
+  const write = {
+    id: '1',
+    source: 's.t',
+    table: 'http.operations',
+    key: [],
+    op: 'Insert',
+    after: { keys: '{"id":"42"}' },
+  }
+  const error = await target
+    .write([write], { lane: 'main', signal: new AbortController().signal })
+    .catch((thrown) => thrown)
+  expect(error.message).toBe(`POST ${api.url}********42******** answered 500: No hook ******** at ********42********`)
 })
