@@ -61,10 +61,17 @@ async function readableLog(): Promise<LogOptions['destination']> {
   return pretty({ destination: 2, sync: true, singleLine: true, translateTime: 'SYS:HH:MM:ss' })
 }
 
+const NEEDS_TOKEN = ', with TOKEN set to one from "courier token create"'
+
 function banner({ adminUrl, listeners }: Hub): string {
   const lines = listeners.flatMap(({ pipeline, url, example }) =>
     example
-      ? [`${pipeline} listens on ${url}. Try it:`, '', `  ${curlLine(example)}`, '']
+      ? [
+          `${pipeline} listens on ${url}. Try it${example.tokenFile ? '' : NEEDS_TOKEN}:`,
+          '',
+          `  ${curlLine(example)}`,
+          '',
+        ]
       : [`${pipeline} listens on ${url}.`],
   )
   return [

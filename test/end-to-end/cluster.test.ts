@@ -207,6 +207,7 @@ describe.skipIf(lacksPostgres('a cluster'))('a cluster of three hub processes', 
     const [api, state] = [await startApi(), await server.database()]
     const config = clusterConfig(state.url, api, ['a', 'b', 'c'])
     const nodes = await startNodes(config, 3)
+    expect(nodes[1].stdout).toContain('with TOKEN set to one from "courier token create"')
     const everywhere = (ask) => Promise.all(nodes.map(async (node) => (await ask(node)).status))
 
     const { id, token } = (await nodes[0].admin('POST', '/api-tokens', { name: 'passing' })).json
