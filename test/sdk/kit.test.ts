@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { backoffMs, compareDecimals, compareValues, parseInstant, plainDecimal, redactor } from '../../sdk/kit/index.js'
+import { backoffMs, compareValues, parseInstant, plainDecimal, redactor } from '../../sdk/kit/index.js'
 
 test.each([
   ['7.00', '7'],
@@ -21,7 +21,7 @@ test('decimals order as numbers do', () => {
   const plain = (ticks) => plainDecimal(`${ticks}e-5`)
   const ticks = fc.oneof(fc.bigInt(-(10n ** 30n), 10n ** 30n), fc.bigInt(-200_000n, 200_000n))
   const agrees = (a, b) =>
-    void expect(Math.sign(compareDecimals(plain(a), plain(b))) + 0).toBe(a < b ? -1 : a > b ? 1 : 0)
+    void expect(Math.sign(compareValues('decimal', plain(a), plain(b))) + 0).toBe(a < b ? -1 : a > b ? 1 : 0)
   fc.assert(fc.property(ticks, ticks, agrees), { seed: 1, numRuns: 2000 })
 })
 

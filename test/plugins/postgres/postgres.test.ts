@@ -226,8 +226,8 @@ describe.skipIf(lacksPostgres('PostgreSQL'))('PostgreSQL', () => {
     expect([(await hub.parked('db')).length, await target.query('SELECT d, m, y FROM orders ORDER BY id')]).toEqual([
       4,
       [
-        { d: '1 mon 3 days', m: '1 day 02:03:00', y: '2 years' },
-        { d: '3 days', m: '00:00:00', y: '1 year' },
+        { d: '+0-1 +3 +0:00:00', m: '1 2:03:00', y: '2-0' },
+        { d: '3 0:00:00', m: '0', y: '1-0' },
       ],
     ])
   })
