@@ -181,8 +181,9 @@ test.skipIf(lacks('the full disk', 'prlimit'))(
     for (const round of [1, 2]) {
       limitFiles(statSync(fileIn(hub.dir, QUEUE, '.log')).size + 50_000 * round)
       await until(async () => (await burst()).includes(503))
-      // Now not even the recovery of the log fits.
+      // Now not even the recovery of the log fits. If it has just been recovered, only a write shows that.
       limitFiles(100)
+      await until(async () => (await burst()).includes(503))
       await expect.poll(async () => (await call(`${hub.url}/healthz`, { method: 'GET' })).status).toBe(503)
       await burst()
       limitFiles('unlimited')
