@@ -5,7 +5,7 @@ import { ROOT, readJson } from './basics.js'
 
 const clean = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('npm_')))
 
-export const npm = (cwd, ...args) => execFileSync('npm', args, { cwd, env: clean, encoding: 'utf8', stdio: 'pipe' })
+const npm = (cwd, ...args) => execFileSync('npm', args, { cwd, env: clean, encoding: 'utf8', stdio: 'pipe' })
 
 export function pack(folder, into) {
   const [{ filename }] = JSON.parse(npm(folder, 'pack', '--json', '--ignore-scripts', '--pack-destination', into))
