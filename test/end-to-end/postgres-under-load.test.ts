@@ -51,7 +51,9 @@ describe.skipIf(lacksPostgres('PostgreSQL under load'))('PostgreSQL under load',
     await killAndRestart()
     for (let round = 0; round < 5; round++) {
       if (round === 2) {
-        await hub.drained('p', 200_000)
+        // Asked seldom: each status costs queries, and asking without a pause starves the snapshot.
+        const streams = async () => (await hub.entities()).every(({ state }) => state === 'streaming')
+        await expect.poll(streams, { timeout: 280_000, interval: 1000 }).toBe(true)
         cluster.control('restart', '-m', 'fast')
         await load.exited
         load = startLoad()
