@@ -20,6 +20,10 @@ const FRESH_MS = 5000
 const BEGIN = `BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL DEFERRED;
   SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'`
 
+/** Two lanes may come to create the same thing, and a node may freeze while it has the lock. */
+const BEGIN_IN_TURN = `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '5s';
+  SELECT pg_advisory_xact_lock(hashtext('${POSITIONS_TABLE}'))`
+
 export function addColumns(table: Table, columns: readonly Column[]): string {
   return `ALTER TABLE ${quoteTable(table)} ${columns.map((column) => `ADD COLUMN ${columnDefinition(column)}`).join(', ')};`
 }
@@ -30,10 +34,7 @@ async function exists(session: Session, table: string): Promise<boolean> {
 }
 
 async function create(session: Session, table: Table): Promise<void> {
-  // Two lanes may come to create the same thing, and a node may freeze while it has the lock.
-  await session.client.query(
-    `BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'; SELECT pg_advisory_xact_lock(hashtext('${POSITIONS_TABLE}'))`,
-  )
+  await session.client.query(BEGIN_IN_TURN)
   if ((await session.value('SELECT to_regnamespace($1)', [quoteName(table.schema)])) === null) {
     await session.query(`CREATE SCHEMA ${quoteName(table.schema)}`)
   }
@@ -45,6 +46,26 @@ async function create(session: Session, table: Table): Promise<void> {
     await session.query(
       `CREATE TABLE ${quoteTable(table)} (${[...table.columns.map(columnDefinition), ...key].join(', ')})`,
     )
+  }
+  await session.query('COMMIT')
+}
+
+/** The table goes with its last receipt, unless another role made it, or this one couldn't make it again. */
+async function removeReceipts(session: Session, agent: string): Promise<void> {
+  await session.script(BEGIN_IN_TURN)
+  if (await exists(session, POSITIONS_TABLE)) {
+    await session.query(`DELETE FROM ${POSITIONS_TABLE} WHERE agent = $1`, [agent])
+    const isUnused = (): Promise<unknown> =>
+      session.value(
+        `SELECT 1 FROM pg_class WHERE oid = to_regclass($1) AND pg_get_userbyid(relowner) = current_user
+          AND has_schema_privilege(relnamespace, 'CREATE') AND NOT EXISTS (SELECT FROM ${POSITIONS_TABLE})`,
+        [POSITIONS_TABLE],
+      )
+    // Asked again under the lock, since another agent may just be storing its first receipt.
+    if (await isUnused()) {
+      await session.query(`LOCK ${POSITIONS_TABLE}`)
+      if (await isUnused()) await session.query(`DROP TABLE ${POSITIONS_TABLE}`)
+    }
   }
   await session.query('COMMIT')
 }
@@ -98,11 +119,7 @@ export function openTarget(settings: ConnectionSettings, host: Host): Target {
 
     receipt: (lane, epoch) => sessions.use((session) => claimReceipt(session, host.id, lane, epoch)),
 
-    destroy: () =>
-      sessions.use(async (session) => {
-        if (!(await exists(session, POSITIONS_TABLE))) return
-        await session.query(`DELETE FROM ${POSITIONS_TABLE} WHERE agent = $1`, [host.id])
-      }),
+    destroy: () => sessions.use((session) => removeReceipts(session, host.id)),
 
     rows: postgresRows(sessions),
     close: () => sessions.close(),

@@ -320,6 +320,28 @@ describe.skipIf(lacksPostgres('PostgreSQL'))('PostgreSQL', () => {
     ).toEqual([])
   })
 
+  test('the table of positions goes with the last target that uses it, unless another role made it', async () => {
+    const target = await cluster.database()
+    await target.query(`CREATE ROLE guest LOGIN; GRANT ALL ON SCHEMA public TO guest`)
+    const into = (name, url = target.url) => postgresTarget({ url }, orderEntities(`public.${name}`), { name })
+    const positions = async () => (await target.query("SELECT to_regclass('_courier_positions') AS name"))[0].name
+    const { hub, drained } = await startHub(onePipeline(httpSource()))
+    const keep = (...targets) => hub.reload({ config: onePipeline(httpSource(), targets) }).then(() => drained())
+    await keep(into('a'), into('b'))
+    await keep(into('a'))
+    expect(await target.query('SELECT count(*) FROM _courier_positions')).toEqual([{ count: '1' }])
+    await keep()
+    expect(await positions()).toBeNull()
+
+    await keep(into('a'))
+    await target.query('GRANT ALL ON _courier_positions TO guest')
+    const guest = into('c', cluster.url(target.name, 'guest'))
+    await keep(into('a'), guest)
+    await keep(guest)
+    await keep()
+    expect(await target.query('SELECT count(*) FROM _courier_positions')).toEqual([{ count: '0' }])
+  })
+
   test('an entity that is added while a transaction on its table is open gets that row', async () => {
     const hub = await mirror(`${SIMPLE}; CREATE TABLE late (id int PRIMARY KEY)`)
     const open = new pg.Client(hub.source.url)
