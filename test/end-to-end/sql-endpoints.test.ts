@@ -1,9 +1,10 @@
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
-import { sql, tempDir } from '../support/basics.js'
+import { freePort, sql, tempDir } from '../support/basics.js'
+import { startNodes } from '../support/cluster.js'
 import { httpSource, onePipeline, sqliteTarget } from '../support/configs.js'
 import { startHub } from '../support/hub.js'
-import { lacksPostgres, postgresSource, useCluster } from '../support/postgres.js'
+import { lacksPostgres, postgresSource, postgresTarget, useCluster } from '../support/postgres.js'
 
 const TABLE = `peo"ple; DROP TABLE x --`
 const ODD = `a'b") OR (1=1`
@@ -84,6 +85,32 @@ function sqlEndpoints(start) {
     expect((await send('GET', '/shop/lost')).json.code).toBe('TABLE_UNAVAILABLE')
     expect(logs.join()).toContain('has no table nowhere')
   })
+
+  test('a repeated write gets its first answer and is not run again, concurrently and across a restart', async () => {
+    let hub = await start()
+    const under = (key, method, id, body = undefined) =>
+      hub.send(method, `/shop/people/${id}`, body, { headers: { 'idempotency-key': key } })
+    expect((await under('a', 'POST', 1, { credit: -1 })).status).toBe(400)
+    const [first, ...others] = await Promise.all(Array.from({ length: 10 }, () => under('a', 'POST', 1, { credit: 1 })))
+    expect(first).toMatchObject({ status: 201, json: { id: '1' } })
+    for (const other of others) expect(other).toMatchObject({ status: 201, text: first.text })
+    await under('a', 'PATCH', 1, { city: 'Rome' })
+    await under('b', 'PATCH', 1, { city: 'Oslo' })
+
+    hub = await hub.restart()
+    expect(await under('a', 'POST', 1, { credit: 1 })).toMatchObject({ status: 201, text: first.text })
+    expect((await under('a', 'PATCH', 1, { city: 'Rome' })).json.city).toBe('Rome')
+    expect((await under('a', 'GET', 1)).json.city).toBe('Oslo')
+    expect((await under('a', 'POST', 1, { credit: 2 })).json.code).toBe('IDEMPOTENCY_KEY_REUSED')
+    expect((await under('a', 'POST', 2, { credit: 1 })).json.code).toBe('IDEMPOTENCY_KEY_REUSED')
+    for (const [key, status] of [
+      ['a', 204],
+      ['a', 204],
+      ['b', 404],
+    ])
+      expect((await under(key, 'DELETE', 1)).status).toBe(status)
+    expect((await under('a', 'GET', 1)).status).toBe(404)
+  })
 }
 
 const masking = { columns: ['*.email'] }
@@ -94,6 +121,19 @@ describe('on a SQLite target of the same pipeline', () =>
     sql(join(dir, 'target.db'), schemaWith('DECIMAL BLOB', 'JSON TEXT'))
     return startHub(onePipeline(httpSource(endpointsOn('db')), [sqliteTarget([])], { masking }), { dir })
   }))
+
+test('a repeat adds no row to a table that numbers its own, until the window has passed', async () => {
+  const dir = tempDir()
+  sql(join(dir, 'target.db'), 'CREATE TABLE t (id INTEGER PRIMARY KEY, note text)')
+  const configWith = (settings) =>
+    onePipeline(httpSource([{ name: 't', table: { agent: 'db', name: 't' } }], settings), [sqliteTarget([])])
+  const { hub, send } = await startHub(configWith({}), { dir })
+  const add = async () =>
+    (await send('POST', '/shop/t', { note: 'x' }, { headers: { 'idempotency-key': 'a' } })).json.id
+  expect([await add(), await add()]).toEqual([1, 1])
+  await hub.reload({ config: configWith({ inboundPort: await freePort(), dedupeWindowHours: 0.0001 }) })
+  await expect.poll(add).toBe(2)
+})
 
 describe.skipIf(lacksPostgres('SQL endpoints on PostgreSQL'))('on a PostgreSQL source of another pipeline', () => {
   const cluster = useCluster()
@@ -106,6 +146,15 @@ describe.skipIf(lacksPostgres('SQL endpoints on PostgreSQL'))('on a PostgreSQL s
     expect((await send('POST', '/shop/t', { id: 1, j: [[1, 2], [3]] })).json.j).toEqual([[1, 2], [3]])
     for (const body of ['{"id":2,"b":"A"}', '{"id":2,"f":1e400}'])
       expect((await send('POST', '/shop/t', body)).status).toBe(400)
+  })
+
+  test('a repeat is known to every node of a cluster', async () => {
+    const database = await cluster.database('CREATE TABLE t (id serial PRIMARY KEY)')
+    const source = httpSource([{ name: 't', table: { agent: 'db', name: 't' } }])
+    const shared = { cluster: { postgres: (await cluster.database()).url } }
+    const nodes = await startNodes(onePipeline(source, [postgresTarget(database, [])], shared), 2)
+    for (const { send } of nodes)
+      expect((await send('POST', '/shop/t', {}, { headers: { 'idempotency-key': 'a' } })).json).toEqual({ id: 1 })
   })
 
   sqlEndpoints(async () => {

@@ -3,7 +3,14 @@ import type { IncomingMessage, ServerResponse } from 'node:http'
 import { columnValue, type Host, type TableId } from '../../../sdk/index.js'
 import { endOfTurn, errorMessage } from '../../../sdk/kit/index.js'
 import { encodeRow } from '../queue/format.js'
-import { type Accepted, type Delivery, type Queue, STORAGE_UNAVAILABLE } from '../queue/queue.js'
+import {
+  type Accepted,
+  type Delivery,
+  dedupeWindowMs,
+  KEY_REUSED,
+  type Queue,
+  STORAGE_UNAVAILABLE,
+} from '../queue/queue.js'
 import { Answers } from './answers.js'
 import { mayCall } from './callers.js'
 import { describeCollection } from './openapi.js'
@@ -11,6 +18,8 @@ import { Problem } from './problem.js'
 import { InboundRequest } from './request.js'
 import type { CompiledEndpoint, Route, Routes } from './routes.js'
 import type { SourceSettings } from './settings.js'
+import type { RunSql, SqlAnswer } from './sql-endpoint.js'
+import { SqlRepeats } from './sql-repeats.js'
 import { type Upload, Uploads } from './uploads.js'
 
 /** What is known of a request so far. */
@@ -24,10 +33,13 @@ interface Exchange {
 /** Defaults and headers are copied into every row of a bulk body, so its rows can far outgrow it. */
 const MAX_GROWTH = 16
 
+const digest = (parts: unknown[]): string => hash('sha256', JSON.stringify(parts), 'base64url')
+
 /** A request is matched, authenticated, bound into rows and forced to disk, and only then answered 202. */
 export class Intake {
   readonly uploads: Uploads
   readonly answers: Answers
+  readonly sqlRepeats: SqlRepeats
   /** Endpoints that would go again, and strand their rows, if the change that brings them were turned back. */
   readonly #onTrial = new Set<TableId>()
 
@@ -40,6 +52,7 @@ export class Intake {
   ) {
     this.uploads = new Uploads(settings)
     this.answers = new Answers(host)
+    this.sqlRepeats = new SqlRepeats(host, () => dedupeWindowMs(this.settings))
     this.#noteTrial([])
   }
 
@@ -67,7 +80,7 @@ export class Intake {
       if (!appending) return
       // The body and its rows are out of reach here, so they needn't stay in memory while the disk works.
       const { sequence, count, differs } = await appending.accepted
-      if (differs) throw new Problem('IDEMPOTENCY_KEY_REUSED', 'This Idempotency-Key came with another row before.')
+      if (differs) throw KEY_REUSED
       const answer = exchange.endpoint?.definition.bulk
         ? `{"sequence":${sequence},"count":${count}}`
         : `{"sequence":${sequence}}`
@@ -129,7 +142,7 @@ export class Intake {
     if (!endpoint) return void this.answers.send(response, 200, '{"ignored":true}', exchange.endpoint.table)
     exchange.endpoint = endpoint
     if (endpoint.runSql) {
-      const { status, json } = await endpoint.runSql(inbound, this.host)
+      const { status, json } = await this.#runSql(endpoint.table, endpoint.runSql, inbound, caller, request)
       return void this.answers.send(response, status, json, endpoint.table)
     }
     return { accepted: this.#append(endpoint, inbound, caller, upload, headers['idempotency-key']) }
@@ -144,6 +157,19 @@ export class Intake {
     if (method !== 'GET' && !verdict.mayWrite) throw new Problem('FORBIDDEN', "The token's owner may only read.")
     if (!mayCall(served.collection, verdict)) throw new Problem('FORBIDDEN', 'The token may not call this collection.')
     return verdict.tokenIds[0] ?? ''
+  }
+
+  #runSql(
+    table: TableId,
+    runSql: RunSql,
+    request: InboundRequest,
+    caller: string,
+    { method, url, headers }: IncomingMessage,
+  ): Promise<SqlAnswer> {
+    const key = headers['idempotency-key']
+    const run = (): Promise<SqlAnswer> => runSql(request, this.host)
+    if (!key || method === 'GET') return run()
+    return this.sqlRepeats.once({ name: digest([caller, table, key]), content: digest([url, request.text]) }, run)
   }
 
   #append(
@@ -171,7 +197,7 @@ export class Intake {
       key === undefined || key === null || key === ''
         ? undefined
         : {
-            name: hash('sha256', JSON.stringify([caller, table, key]), 'base64url'),
+            name: digest([caller, table, key]),
             content: dedupeBinding === undefined ? hash('sha256', rows.join('\n'), 'base64url') : undefined,
           }
     upload.bound = true

@@ -46,7 +46,7 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
       commit: (all) => queue.commit(all),
       backlog: (cursors) => queue.backlog(cursors),
       destroy: async () => queue.destroy?.(),
-      close: () => queue.close(),
+      close: () => intake.sqlRepeats.close().then(() => queue.close()),
 
       async listen() {
         listener = await startListener(intake, () => intake.obstacle())

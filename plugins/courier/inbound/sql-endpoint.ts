@@ -24,8 +24,13 @@ import { compileBind } from './bind.js'
 import { Problem } from './problem.js'
 import type { InboundRequest } from './request.js'
 
+export interface SqlAnswer {
+  readonly status: number
+  readonly json?: string
+}
+
 /** Throws a Problem for a request that is refused. */
-export type RunSql = (request: InboundRequest, host: Host) => Promise<{ status: number; json?: string }>
+export type RunSql = (request: InboundRequest, host: Host) => Promise<SqlAnswer>
 
 /** An endpoint that runs at once against a database agent, and queues nothing. */
 export function compileSql(endpoint: InboundEndpoint, { agent, name }: NonNullable<InboundEndpoint['table']>): RunSql {
@@ -37,7 +42,7 @@ export function compileSql(endpoint: InboundEndpoint, { agent, name }: NonNullab
     (placeholder) => !endpoint.bindings.some((bound) => bound.location === 'PATH' && wireName(bound) === placeholder),
   )
 
-  async function run(request: InboundRequest, access: TableAccess): Promise<{ status: number; json?: string }> {
+  async function run(request: InboundRequest, access: TableAccess): Promise<SqlAnswer> {
     const { table } = access
     const given = [
       ...unbound.map(
@@ -51,7 +56,7 @@ export function compileSql(endpoint: InboundEndpoint, { agent, name }: NonNullab
       given.map(([column, text]) => [column, fromText(definedColumn(table, column), text)]),
     )
     const shown = responseFields?.map((field) => definedColumn(table, field)) ?? table.columns
-    const found = (row: Row | undefined, status = 200): { status: number; json: string } => {
+    const found = (row: Row | undefined, status = 200): SqlAnswer => {
       if (!row) throw new Problem('NOT_FOUND', 'There is no such row.')
       return { status, json: rowJson(shown, row) }
     }

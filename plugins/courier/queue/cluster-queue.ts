@@ -11,12 +11,14 @@ import {
   backlogRefusal,
   commitTimer,
   type Delivery,
+  dedupeWindowMs,
   neededOf,
   type Queue,
   type QueueLimits,
   STORAGE_UNAVAILABLE,
   type Usage,
 } from './queue.js'
+import { purgeIntervalMs } from './repeats.js'
 
 const UPKEEP_MS = 500
 /** A statement must end well within the cluster's time limit for one. */
@@ -150,9 +152,8 @@ export class ClusterQueue implements Queue {
         if (this.#failure) await this.#write([])
         await this.usage()
         if (Date.now() < purgeAt) continue
-        const windowMs = this.limits.dedupeWindowHours * 3_600_000
-        if (!(await purgeRepeats(this.cluster, this.id, windowMs)))
-          purgeAt = Date.now() + Math.min(60_000, windowMs / 10)
+        const windowMs = dedupeWindowMs(this.limits)
+        if (!(await purgeRepeats(this.cluster, this.id, windowMs))) purgeAt = Date.now() + purgeIntervalMs(windowMs)
       } catch (error) {
         this.#failed(error)
       }

@@ -1,5 +1,6 @@
 import type { Cluster, Host } from '../../../sdk/index.js'
 import { QUEUE_FORMAT, under } from './format.js'
+import type { FirstAnswer } from './queue.js'
 import { readRepeat } from './repeats.js'
 
 const AT_ONCE = 20_000
@@ -20,7 +21,9 @@ export async function adoptRepeats(host: Host, cluster: Cluster, queue: string):
   const database = await host.database('queue', QUEUE_FORMAT)
   const all = under('')
   for (let page = await database.read(all); page.length > 0; page = await database.read(all)) {
-    const repeats = page.flatMap(([key, value]) => (key.startsWith('r/') ? [[key.slice(2), ...readRepeat(value)]] : []))
+    const repeats = page.flatMap(([key, value]) =>
+      key.startsWith('r/') ? [[key.slice(2), ...readRepeat<FirstAnswer>(value)]] : [],
+    )
     await cluster.query(
       `INSERT INTO queue_repeats SELECT $1, item->>0, (item->>1)::bigint, (item->>2)::int, item->>3
         FROM json_array_elements($2) item ON CONFLICT DO NOTHING`,

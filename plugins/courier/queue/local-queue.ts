@@ -7,9 +7,12 @@ import { Group } from './group.js'
 import { findGaps, relink } from './integrity.js'
 import {
   type Accepted,
+  answerTo,
   backlogRefusal,
   commitTimer,
   type Delivery,
+  dedupeWindowMs,
+  type FirstAnswer,
   keptCursor,
   MB,
   neededOf,
@@ -19,7 +22,7 @@ import {
   type Usage,
 } from './queue.js'
 import { readChanges } from './reader.js'
-import { Repeats } from './repeats.js'
+import { purgeIntervalMs, Repeats } from './repeats.js'
 
 const UPKEEP_MS = 500
 /** Space goes back once this much is free to go, or sooner when an endpoint falls quiet. */
@@ -27,10 +30,15 @@ const COMPACT_BYTES = 64 * MB
 const COMPACT_IDLE_BYTES = MB / 4
 
 const isDamage = (error: unknown): boolean => errorCode(error) === 'DATA_DAMAGED'
+const firstAnswer = ({ content }: Delivery, { sequence, count }: Accepted): FirstAnswer => [
+  sequence,
+  count,
+  content ?? null,
+]
 
 /** The queue on one machine's disk. */
 export class LocalQueue implements Queue {
-  readonly #repeats: Repeats
+  readonly #repeats: Repeats<FirstAnswer>
   readonly #closed = new AbortController()
   readonly #observeCommit: (seconds: number) => void
   /** Above the clock in microseconds and every cursor, so that a wiped or restored queue reuses no number. */
@@ -110,7 +118,8 @@ export class LocalQueue implements Queue {
   append(table: TableId, rows: readonly string[], delivery?: Delivery): Promise<Accepted> {
     if (!delivery) return this.#enqueue(table, rows)
     return this.#repeats
-      .once(delivery, () => this.#enqueue(table, rows, delivery))
+      .once(delivery.name, async () => firstAnswer(delivery, await this.#enqueue(table, rows, delivery)))
+      .then((first) => answerTo(delivery, ...first))
       .catch(async (error) => {
         if (error instanceof Problem) throw error
         await this.#failed(error)
@@ -125,7 +134,7 @@ export class LocalQueue implements Queue {
     const group = this.#forming
     for (const row of rows) group.add(table, this.#next++, row)
     const accepted = { sequence: group.last, count: rows.length }
-    if (delivery) group.alongside.push(...this.#repeats.record(delivery, accepted))
+    if (delivery) group.alongside.push(...this.#repeats.record(delivery.name, firstAnswer(delivery, accepted)))
     this.#writing ??= this.#writeGroups()
     return group.done.then(() => accepted)
   }
@@ -191,8 +200,8 @@ export class LocalQueue implements Queue {
         seen.set(table, { compacted: due ? confirmed.bytes : last.compacted, confirmed: confirmed.bytes })
       }
       if (Date.now() < purgeAt) return
-      const windowMs = this.limits.dedupeWindowHours * 3_600_000
-      purgeAt = Date.now() + Math.min(60_000, windowMs / 10)
+      const windowMs = dedupeWindowMs(this.limits)
+      purgeAt = Date.now() + purgeIntervalMs(windowMs)
       await this.#repeats.purge(windowMs, this.#closed.signal)
     }
   }

@@ -51,9 +51,15 @@ export interface Queue {
   close(): Promise<void>
 }
 
+/** What a queue keeps of a delivery, to answer its repeats. */
+export type FirstAnswer = [sequence: number, count: number, content: string | null]
+
 export const MB = 2 ** 20
 /** What a caller is told. It names no path and no server. */
 export const STORAGE_UNAVAILABLE = new Problem('STORAGE_UNAVAILABLE', "Rows can't be stored just now.")
+export const KEY_REUSED = new Problem('IDEMPOTENCY_KEY_REUSED', 'This Idempotency-Key came with another row before.')
+
+export const dedupeWindowMs = ({ dedupeWindowHours }: QueueLimits): number => dedupeWindowHours * 3_600_000
 
 export function commitTimer({ metrics }: Host): (seconds: number) => void {
   return metrics.histogram('http_source_commit_seconds', 'How long a group of rows takes to become durable.')

@@ -1,44 +1,39 @@
 import type { Database } from '../../../sdk/index.js'
 import { positionOf } from './format.js'
-import { type Accepted, answerTo, type Delivery } from './queue.js'
-
-type Stored = [sequence: number, count: number, content: string | null]
 
 const NOTHING = new Uint8Array()
 const PURGE_KEYS = 5000
 
-export const readRepeat = (stored: Uint8Array): Stored => JSON.parse(Buffer.from(stored).toString())
+export const readRepeat = <Answer>(stored: Uint8Array): Answer => JSON.parse(Buffer.from(stored).toString())
 
-/** The answers given to named deliveries. One is known until it is purged, so it is never written twice. */
-export class Repeats {
+/** How often answers that are older than the window are forgotten. */
+export const purgeIntervalMs = (windowMs: number): number => Math.min(60_000, windowMs / 10)
+
+/** The answers given to named deliveries, as JSON. One is known until it is purged, so it is never written twice. */
+export class Repeats<Answer> {
   /** Deliveries that are being looked up or written, so that a repeat beside the first waits for it. */
-  readonly #underWay = new Map<string, Promise<Stored>>()
+  readonly #underWay = new Map<string, Promise<Answer>>()
   /** Seeking across deleted keys is slow, so each purge starts where the last one ended. */
   #purged = 's/'
 
-  constructor(private readonly database: Database) {}
+  constructor(readonly database: Database) {}
 
-  /** The first answer to this delivery. `append` is called only if there is none, and must store `record`. */
-  async once(delivery: Delivery, append: () => Promise<Accepted>): Promise<Accepted> {
-    const { name, content } = delivery
+  /** The first answer to this delivery. `run` is called only if there is none, and must store its `record`. */
+  once(name: string, run: () => Promise<Answer>): Promise<Answer> {
     let first = this.#underWay.get(name)
     if (!first) {
-      first = this.#lookUpOrAppend(name, content, append).finally(() => this.#underWay.delete(name))
+      first = this.database
+        .get(`r/${name}`)
+        .then((stored) => (stored ? readRepeat<Answer>(stored) : run()))
+        .finally(() => this.#underWay.delete(name))
       this.#underWay.set(name, first)
     }
-    return answerTo(delivery, ...(await first))
+    return first
   }
 
-  async #lookUpOrAppend(name: string, content: string | undefined, append: () => Promise<Accepted>): Promise<Stored> {
-    const stored = await this.database.get(`r/${name}`)
-    if (stored) return readRepeat(stored)
-    const { sequence, count } = await append()
-    return [sequence, count, content ?? null]
-  }
-
-  record({ name, content }: Delivery, { sequence, count }: Accepted): [string, Uint8Array][] {
+  record(name: string, answer: Answer): [string, Uint8Array][] {
     return [
-      [`r/${name}`, Buffer.from(JSON.stringify([sequence, count, content ?? null] satisfies Stored))],
+      [`r/${name}`, Buffer.from(JSON.stringify(answer))],
       [`s/${positionOf(Date.now())}/${name}`, NOTHING],
     ]
   }
