@@ -234,7 +234,8 @@ test.skipIf(lacks('the order of fsync and 202', 'strace'))(
 
 test("an endpoint's space goes back to the file system while another's rows still wait", async () => {
   const hub = await startHub(onePipeline(httpSource(), [sqliteTarget(orderEntities('main.orders').slice(0, 1))]))
-  const queueMb = () => filesUnder(join(hub.dir, QUEUE)).reduce((sum, path) => sum + statSync(path).size, 0) / 2 ** 20
+  const sizeOf = (path) => statSync(path, { throwIfNoEntry: false })?.size ?? 0
+  const queueMb = () => filesUnder(join(hub.dir, QUEUE)).reduce((sum, path) => sum + sizeOf(path), 0) / 2 ** 20
   await hub.hub.pause('p')
   for (let id = 0; id < 40; id++) {
     await hub.send('PUT', `/shop/orders/${id}`, { note: 'waits' })

@@ -91,7 +91,7 @@ describe.skipIf(lacksPostgres('PostgreSQL under load'))('PostgreSQL under load',
     const random = seeded(8)
     let writing = true
     const writes = (async () => {
-      for (let _step = 0; writing; _step++, await setTimeout(2)) {
+      for (; writing; await setTimeout(2)) {
         const id = 1 + random.below(30_000)
         // The address passes from an old row to a new one, which a repeat or an early copy would collide with.
         await client.query(

@@ -17,14 +17,18 @@ export function tempDir() {
   return path
 }
 
-/** Waits for `condition` to give something truthy, and answers that. A throw counts as not yet. */
+/**
+ * Waits for `condition` to give something truthy, and answers that. A throw counts as not yet. It rests as long as
+ * it asked, or a costly question would starve what it waits for.
+ */
 export async function until(condition, timeoutMs = 30_000) {
   const deadline = Date.now() + timeoutMs
   for (;;) {
+    const asked = Date.now()
     const [result] = await Promise.allSettled([(async () => condition())()])
     if (result.value) return result.value
     if (Date.now() > deadline) throw new Error(`Never came true: ${condition}`, { cause: result.reason })
-    await setTimeout(10)
+    await setTimeout(Math.min(1000, Math.max(10, Date.now() - asked)))
   }
 }
 

@@ -28,6 +28,6 @@ test('every number keeps its own text and place, and a repeated key is refused, 
   const exact = (json) => parse(json, null, (digits) => new JsonNumber(digits))
   fc.assert(
     fc.property(text, (json) => void expect(outcome(() => parseJson(json))).toBe(outcome(() => exact(json)))),
-    { numRuns: 5000 },
+    { numRuns: 5000, seed: 1 },
   )
 })

@@ -207,7 +207,7 @@ test('answers are read by the table, after the rules of the endpoint', async () 
     await outcomeOf({ body: '{"ok":fa' }),
   ]).toEqual(['rejected', 'delivered', 'unavailable'])
   api.answer = () => ({ status: 503, headers: { 'retry-after': new Date(Date.now() + 60_000).toUTCString() } })
-  expect(await write()).toMatchObject({ overloaded: true, retryAfterMs: expect.closeTo(55_000, -4) })
+  expect(await write()).toMatchObject({ overloaded: true, retryAfterMs: expect.closeTo(56_000, -4) })
   api.answer = () => ({ status: 413, headers: { 'retry-after': '60' } })
   expect(await write()).toMatchObject({ kind: 'rejected', retryAfterMs: 60_000 })
 })

@@ -29,6 +29,13 @@ const changed = (config, change) => {
   return copy
 }
 
+/** Adds POST /shop/orders/{id}, with an entity. */
+const withPost = (config, entity = {}) =>
+  changed(config, ({ source, targets }) => {
+    source.config.courier.collections[0].endpoints = orderEndpoints().slice(0, 2)
+    targets[0].entities.push({ source: 'shop.create', target: 'api.orders', ...entity })
+  })
+
 describe.skipIf(lacksPostgres('cluster nodes'))("a cluster's nodes", () => {
   const server = useCluster()
   const setUp = async (names = ['api'], options = {}) => {
@@ -97,10 +104,7 @@ describe.skipIf(lacksPostgres('cluster nodes'))("a cluster's nodes", () => {
 
   test('strand no row that one accepts while another removes its endpoint', async () => {
     const { api, config } = await setUp()
-    const both = changed(config, ({ source, targets }) => {
-      source.config.courier.collections[0].endpoints = orderEndpoints().slice(0, 2)
-      targets[0].entities.push({ source: 'shop.create', target: 'api.orders' })
-    })
+    const both = withPost(config)
     const [first, second] = await startTwo(both)
     await first.drained()
     const accepted = []
@@ -126,10 +130,7 @@ describe.skipIf(lacksPostgres('cluster nodes'))("a cluster's nodes", () => {
 
   test('count a row that is still being committed when its endpoint is removed', async () => {
     const { api, state, config } = await setUp()
-    const both = changed(config, ({ source, targets }) => {
-      source.config.courier.collections[0].endpoints = orderEndpoints().slice(0, 2)
-      targets[0].entities.push({ source: 'shop.create', target: 'api.orders' })
-    })
+    const both = withPost(config)
     const [first, second] = await startTwo(both)
     await first.drained()
     const blocker = new pg.Client(state.url)
@@ -180,10 +181,7 @@ describe.skipIf(lacksPostgres('cluster nodes'))("a cluster's nodes", () => {
 
   test('pause, park, replay and discard from any node, wherever the lanes run', async () => {
     const { api, config } = await setUp()
-    const lanes = changed(config, ({ source, targets }) => {
-      source.config.courier.collections[0].endpoints = orderEndpoints().slice(0, 2)
-      targets[0].entities.push({ source: 'shop.create', target: 'api.orders', lane: 'other' })
-    })
+    const lanes = withPost(config, { lane: 'other' })
     const [first, second] = await startTwo(lanes)
     await spread(first, [1, 1])
     await first.hub.pause('p')
@@ -220,10 +218,7 @@ describe.skipIf(lacksPostgres('cluster nodes'))("a cluster's nodes", () => {
 
   test('keep the lanes of a rate limit together', async () => {
     const { config } = await setUp(['api'], { delivery: { rateLimit: 100 } })
-    const lanes = changed(config, ({ source, targets }) => {
-      source.config.courier.collections[0].endpoints = orderEndpoints().slice(0, 2)
-      targets[0].entities.push({ source: 'shop.create', target: 'api.orders', lane: 'other' })
-    })
+    const lanes = withPost(config, { lane: 'other' })
     const [, second] = await startTwo(lanes)
     await second.hub.resume('p')
     expect(await spread(second, [0, 2])).toHaveLength(2)

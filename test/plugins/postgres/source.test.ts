@@ -5,14 +5,7 @@ import { describe, expect, onTestFinished, test } from 'vitest'
 import { checkConfig } from '../../../src/index.js'
 import { startApi } from '../../support/api.js'
 import { tempDir, until } from '../../support/basics.js'
-import {
-  httpSource,
-  httpTarget,
-  onePipeline,
-  orderEndpoints,
-  orderEntities,
-  sqliteTarget,
-} from '../../support/configs.js'
+import { httpSource, httpTarget, onePipeline, orderEntities, sqliteTarget } from '../../support/configs.js'
 import { LOCAL_EGRESS, startHub } from '../../support/hub.js'
 import {
   lacksPostgres,
@@ -23,29 +16,15 @@ import {
   startCluster,
   useCluster,
 } from '../../support/postgres.js'
+import { mirror, ODD_SETTINGS } from '../../support/postgres-mirror.js'
 import { runHub, writeConfig } from '../../support/process.js'
 
 const SIMPLE = 'CREATE TABLE t (id int PRIMARY KEY, note text)'
 const TO_API = [{ source: 'public.t', target: 'crm.orders' }]
 const BIG = "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 3200) n)"
 
-describe.skipIf(lacksPostgres('PostgreSQL'))('PostgreSQL', () => {
-  const cluster = useCluster({
-    wal_sender_timeout: '3s',
-    TimeZone: 'Asia/Kolkata',
-    DateStyle: 'German',
-    IntervalStyle: 'sql_standard',
-  })
-
-  async function mirror(schema, { tables = ['t'], targetSchema = schema, more = [] } = {}) {
-    const [source, target] = [await cluster.database(schema), await cluster.database(targetSchema)]
-    const config = onePipeline(postgresSource(source), [postgresTarget(target, sameTables(...tables)), ...more])
-    const hub = await startHub(config)
-    await hub.drained()
-    const expectEqual = async (text = 'SELECT t::text FROM t ORDER BY 1') =>
-      expect.poll(() => target.query(text)).toEqual(await source.query(text))
-    return { ...hub, config, source, target, expectEqual }
-  }
+describe.skipIf(lacksPostgres('PostgreSQL as a source'))('PostgreSQL as a source', () => {
+  const cluster = useCluster(ODD_SETTINGS)
 
   test('every type renders the same from snapshot and stream, and copies exactly', async () => {
     const values = {
@@ -114,6 +93,7 @@ describe.skipIf(lacksPostgres('PostgreSQL'))('PostgreSQL', () => {
       bindings: [{ name: 'id', location: 'PATH' }, ...['big', 'twice'].map((name) => ({ name, required: false }))],
     }
     const hub = await mirror(
+      cluster,
       'CREATE TABLE t (id int PRIMARY KEY, n int, big text NOT NULL, twice int GENERATED ALWAYS AS (2 * n) STORED)',
       {
         targetSchema:
@@ -166,72 +146,6 @@ describe.skipIf(lacksPostgres('PostgreSQL'))('PostgreSQL', () => {
     expect([api.calls, await target.query('SELECT * FROM t')]).toEqual([[], []])
   })
 
-  test("a target's trigger sees the rows that came before its own, and a change of type is logged", async () => {
-    const schema = 'CREATE TABLE t (id int PRIMARY KEY, n int); CREATE TABLE rates (id int PRIMARY KEY)'
-    const hub = await mirror(schema, {
-      tables: ['t', 'rates'],
-      targetSchema: `${schema}; CREATE FUNCTION seen() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.n = (SELECT count(*) FROM rates); RETURN NEW; END';
-        CREATE TRIGGER seen BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION seen()`,
-    })
-    await hub.source.query(
-      [1, 2, 3].map((id) => `INSERT INTO t VALUES (${id}, ${id - 1}); INSERT INTO rates VALUES (${id})`).join(';'),
-    )
-    await hub.expectEqual()
-    await hub.source.query('ALTER TABLE t ALTER n TYPE bigint; INSERT INTO t VALUES (4, 3)')
-    await expect.poll(() => hub.logs.join()).toMatch(/type of ..n.. in public.t has changed/)
-  })
-
-  test('a change of key with a lower version is passed over', async () => {
-    const schema = 'CREATE TABLE t (id int PRIMARY KEY, v int)'
-    const [source, target] = [await cluster.database(schema), await cluster.database(schema)]
-    const entities = [{ source: 'public.t', target: 'public.t', version: 'v' }]
-    await (await startHub(onePipeline(postgresSource(source), [postgresTarget(target, entities)]))).drained()
-    await source.query('INSERT INTO t VALUES (1, 5), (2, 5); UPDATE t SET id = id + 10, v = 2 + 2 * id')
-    await expect
-      .poll(() => target.query('SELECT t::text FROM t ORDER BY id'))
-      .toEqual([{ t: '(1,5)' }, { t: '(12,6)' }])
-  })
-
-  test('an interval, a time or a name that would be cut rejects its row', async () => {
-    const target = await cluster.database('CREATE TABLE orders (id int PRIMARY KEY, i interval(0), t time, n name)')
-    const bindings = ['i', 't', 'n'].map((name) => ({ name, required: false }))
-    const db = postgresTarget(target, orderEntities('public.orders').slice(0, 1), { delivery: { onRejected: 'park' } })
-    const hub = await startHub(onePipeline(httpSource(orderEndpoints(bindings)), [db]))
-    const bodies = [
-      { i: '1.6 seconds' },
-      { i: 'PT1.6S' },
-      { t: '10:00+05' },
-      { n: 'é'.repeat(32) },
-      { i: '1.5 days', t: '10:00+00', n: 'a' },
-    ]
-    for (const [id, body] of bodies.entries()) await hub.send('POST', `/shop/orders/${id}`, body)
-    await hub.drained()
-    expect([(await hub.parked('db')).length, await target.query('SELECT id FROM orders')]).toEqual([4, [{ id: '4' }]])
-  })
-
-  test('an interval column with fields takes only what it keeps whole', async () => {
-    const target = await cluster.database(
-      'CREATE TABLE orders (id int PRIMARY KEY, d interval day, m interval day to minute, y interval year)',
-    )
-    const bindings = ['d', 'm', 'y'].map((name) => ({ name, required: false }))
-    const db = postgresTarget(target, orderEntities('public.orders').slice(0, 1), { delivery: { onRejected: 'park' } })
-    const hub = await startHub(onePipeline(httpSource(orderEndpoints(bindings)), [db]))
-    const whole = [
-      { d: 'P1M3D', m: 'P1DT2H3M', y: 'P2Y' },
-      { d: '3 days', m: 'PT0S', y: '1 year' },
-    ]
-    const cut = [{ d: 'P3DT1H' }, { d: '1.5 days' }, { m: 'PT3M0.5S' }, { y: 'P1Y2M' }]
-    for (const [id, body] of [...whole, ...cut].entries()) await hub.send('POST', `/shop/orders/${id}`, body)
-    await hub.drained()
-    expect([(await hub.parked('db')).length, await target.query('SELECT d, m, y FROM orders ORDER BY id')]).toEqual([
-      4,
-      [
-        { d: '+0-1 +3 +0:00:00', m: '1 2:03:00', y: '2-0' },
-        { d: '3 0:00:00', m: '0', y: '1-0' },
-      ],
-    ])
-  })
-
   test('two back-to-back transactions with a crash between them both arrive', async () => {
     const [source, api] = [
       await cluster.database(SIMPLE),
@@ -262,7 +176,7 @@ describe.skipIf(lacksPostgres('PostgreSQL'))('PostgreSQL', () => {
   })
 
   test('50 MB written to an unpublished table holds no WAL back', async () => {
-    const { source, admin } = await mirror(SIMPLE)
+    const { source, admin } = await mirror(cluster, SIMPLE)
     await source.query("CREATE TABLE other AS SELECT repeat('x', 1000) FROM generate_series(1, 50000)")
     const retained = async () => {
       await source.query('CHECKPOINT')
@@ -287,7 +201,7 @@ describe.skipIf(lacksPostgres('PostgreSQL'))('PostgreSQL', () => {
 
   test('two targets progress apart, and a stalled one keeps its connection and catches up in full', async () => {
     const api = await startApi(() => 503)
-    const hub = await mirror(SIMPLE, {
+    const hub = await mirror(cluster, SIMPLE, {
       more: [
         httpTarget(api, TO_API, {
           endpoint: { pathTemplate: '/', batch: { maxRows: 1000 }, bindings: ['id', 'note'] },
@@ -320,30 +234,8 @@ describe.skipIf(lacksPostgres('PostgreSQL'))('PostgreSQL', () => {
     ).toEqual([])
   })
 
-  test('the table of positions goes with the last target that uses it, unless another role made it', async () => {
-    const target = await cluster.database()
-    await target.query(`CREATE ROLE guest LOGIN; GRANT ALL ON SCHEMA public TO guest`)
-    const into = (name, url = target.url) => postgresTarget({ url }, orderEntities(`public.${name}`), { name })
-    const positions = async () => (await target.query("SELECT to_regclass('_courier_positions') AS name"))[0].name
-    const { hub, drained } = await startHub(onePipeline(httpSource()))
-    const keep = (...targets) => hub.reload({ config: onePipeline(httpSource(), targets) }).then(() => drained())
-    await keep(into('a'), into('b'))
-    await keep(into('a'))
-    expect(await target.query('SELECT count(*) FROM _courier_positions')).toEqual([{ count: '1' }])
-    await keep()
-    expect(await positions()).toBeNull()
-
-    await keep(into('a'))
-    await target.query('GRANT ALL ON _courier_positions TO guest')
-    const guest = into('c', cluster.url(target.name, 'guest'))
-    await keep(into('a'), guest)
-    await keep(guest)
-    await keep()
-    expect(await target.query('SELECT count(*) FROM _courier_positions')).toEqual([{ count: '0' }])
-  })
-
   test('an entity that is added while a transaction on its table is open gets that row', async () => {
-    const hub = await mirror(`${SIMPLE}; CREATE TABLE late (id int PRIMARY KEY)`)
+    const hub = await mirror(cluster, `${SIMPLE}; CREATE TABLE late (id int PRIMARY KEY)`)
     const open = new pg.Client(hub.source.url)
     await open.connect()
     await open.query('BEGIN; INSERT INTO late VALUES (1)')
@@ -363,7 +255,7 @@ describe.skipIf(lacksPostgres('PostgreSQL'))('PostgreSQL', () => {
       CREATE TABLE t_z PARTITION OF t FOR VALUES IN ('z'); CREATE TABLE t_a PARTITION OF t FOR VALUES IN ('a')`
     const fill =
       "INSERT INTO t SELECT (ARRAY['z', 'a']::mood[])[n % 2 + 1], md5((n % 7)::text)::uuid, n || ''',' FROM generate_series(1, 300) n"
-    const hub = await mirror(`${schema}; ${fill}`, { targetSchema: `${schema}; ALTER TABLE t ADD extra int` })
+    const hub = await mirror(cluster, `${schema}; ${fill}`, { targetSchema: `${schema}; ALTER TABLE t ADD extra int` })
     await hub.source.query(`UPDATE t SET m = 'a', note = 'moved' WHERE "k ""ey" LIKE '2%'`)
     await hub.source.query('ALTER TABLE t ADD extra int; UPDATE t SET extra = 7')
     await hub.expectEqual()
@@ -388,7 +280,7 @@ describe.skipIf(lacksPostgres('PostgreSQL'))('PostgreSQL', () => {
       /restored backup/,
     ],
   ])('%s stops the lane until resync', async (_what, damage, message) => {
-    const hub = await mirror(SIMPLE)
+    const hub = await mirror(cluster, SIMPLE)
     await hub.hub.pause('p')
     await hub.source.query("INSERT INTO t VALUES (1, 'unseen')")
     await until(() => hub.source.query(damage))
@@ -420,47 +312,6 @@ describe.skipIf(lacksPostgres('PostgreSQL'))('PostgreSQL', () => {
     await source.query('INSERT INTO t VALUES (2)')
     await expect.poll(() => api.calls.at(-1).url).toBe('/orders/2')
     expect(hub.logs.join()).toContain('1000 ms')
-  })
-
-  test('a value that a column would round or cut rejects its row, and a lower version is passed over', async () => {
-    const target = await cluster.database(
-      'CREATE TABLE orders (id int PRIMARY KEY, n numeric(4, 1), s varchar(2), at timestamp(3), tags int[], v int)',
-    )
-    const bindings = Object.entries({ n: 'NUMBER', s: 'STRING', at: 'TIMESTAMP', tags: 'JSON', v: 'NUMBER' }).map(
-      ([name, type]) => ({ name, type, required: false }),
-    )
-    const entities = orderEntities('public.orders')
-      .slice(0, 1)
-      .map((entity) => ({ ...entity, version: 'v' }))
-    const hub = await startHub(
-      onePipeline(httpSource(orderEndpoints(bindings)), [
-        postgresTarget(target, entities, { delivery: { onRejected: 'park' } }),
-      ]),
-    )
-    await hub.hub.pause('p')
-    const misfits = [
-      { n: 1.25 },
-      { n: 1000 },
-      { s: 'ab ' },
-      { at: '2030-01-01T00:00:00.0001Z' },
-      { tags: { a: 1 } },
-      { v: 1.5 },
-    ]
-    for (const [id, body] of misfits.entries()) await hub.send('POST', `/shop/orders/${id}`, body)
-    await hub.send('POST', '/shop/orders/9', {
-      n: '1.20',
-      s: '🚚🚚',
-      at: '2030-01-01T02:00:00.1230+02:00',
-      tags: [1, null],
-      v: 2,
-    })
-    await hub.send('POST', '/shop/orders/9', { s: 'no', v: 1 })
-    await hub.hub.resume('p')
-    await hub.drained()
-    expect(await hub.parked('db')).toHaveLength(misfits.length)
-    expect(await target.query('SELECT to_json(orders) FROM orders')).toEqual([
-      { to_json: '{"id":9,"n":1.2,"s":"🚚🚚","at":"2030-01-01T00:00:00.123","tags":[1,null],"v":2}' },
-    ])
   })
 
   test('check names what a stock server lacks, and a server that is down stops no listener', async () => {
