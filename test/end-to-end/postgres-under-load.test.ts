@@ -89,24 +89,22 @@ describe.skipIf(lacksPostgres('PostgreSQL under load'))('PostgreSQL under load',
     const client = new pg.Client(source.url)
     await client.connect()
     const random = seeded(8)
-    let writing = true
-    const writes = (async () => {
-      for (; writing; await setTimeout(2)) {
+    // A fixed number, or a slow machine would get more to do: each collision costs a commit of its own.
+    async function churn() {
+      for (let step = 0; step < 150; step++, await setTimeout(2)) {
         const id = 1 + random.below(30_000)
         // The address passes from an old row to a new one, which a repeat or an early copy would collide with.
         await client.query(
           `DELETE FROM parent WHERE email = '${id}'; INSERT INTO parent (email) VALUES ('${id}'); INSERT INTO child (parent) VALUES (lastval())`,
         )
       }
-    })()
-    let hub = await runHub(dir)
-    for (let kill = 0; kill < 8; kill++) {
-      await setTimeout(300 + random.below(900))
-      await hub.kill()
-      hub = await runHub(dir)
     }
-    writing = false
-    await writes.finally(() => client.end())
+    for (let kill = 0; kill < 8; kill++) {
+      const doomed = await runHub(dir)
+      await Promise.all([setTimeout(300 + random.below(900)).then(() => doomed.kill()), churn()])
+    }
+    const hub = await runHub(dir)
+    await churn().finally(() => client.end())
     const digest =
       "SELECT count(*), md5(string_agg(p::text || c::text, '' ORDER BY c.id)) FROM parent p FULL JOIN child c ON c.parent = p.id"
     await expect.poll(() => target.query(digest), PATIENT).toEqual(await source.query(digest))
