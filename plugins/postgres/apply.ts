@@ -34,6 +34,13 @@ export async function applyRun(session: Session, run: Run): Promise<number> {
 
   async function update(): Promise<number> {
     if (others.length === 0) return 0
+    // Keys that differ as text may name one row, as UUIDs do in either case, and an UPDATE would apply just one of them.
+    const twins = `SELECT FROM ${name} t, ${source} WHERE ${hasKey('t', value)} GROUP BY ${key.map((column) => `t.${quoteName(column)}`)} HAVING count(*) > 1`
+    if (rows.size > 1 && (await execute(twins)) > 0) {
+      let unapplied = 0
+      for (const row of rows) unapplied += await applyRun(session, { ...run, rows: new Map([row]) })
+      return unapplied
+    }
     return (
       rows.size -
       (await execute(

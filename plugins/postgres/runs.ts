@@ -69,6 +69,8 @@ export function runsOf(writes: readonly Write[], destinationFor: (table: string)
       runs.push(run)
       open.set(slot, run)
     }
+    // A row that replaces another goes to the end, since a key may have several spellings.
+    run.rows.delete(name)
     run.rows.set(key.length > 0 ? name : run.rows.size, encode(columns, row))
   }
   return runs

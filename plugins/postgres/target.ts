@@ -50,24 +50,20 @@ async function create(session: Session, table: Table): Promise<void> {
   await session.query('COMMIT')
 }
 
-/** The table goes with its last receipt, unless another role made it, or this one couldn't make it again. */
+/** The table goes with its last receipt, unless it is in use, another role made it, or this one couldn't make it again. */
 async function removeReceipts(session: Session, agent: string): Promise<void> {
-  await session.script(BEGIN_IN_TURN)
-  if (await exists(session, POSITIONS_TABLE)) {
-    await session.query(`DELETE FROM ${POSITIONS_TABLE} WHERE agent = $1`, [agent])
-    const isUnused = (): Promise<unknown> =>
-      session.value(
-        `SELECT 1 FROM pg_class WHERE oid = to_regclass($1) AND pg_get_userbyid(relowner) = current_user
-          AND has_schema_privilege(relnamespace, 'CREATE') AND NOT EXISTS (SELECT FROM ${POSITIONS_TABLE})`,
-        [POSITIONS_TABLE],
-      )
-    // Asked again under the lock, since another agent may just be storing its first receipt.
-    if (await isUnused()) {
-      await session.query(`LOCK ${POSITIONS_TABLE}`)
-      if (await isUnused()) await session.query(`DROP TABLE ${POSITIONS_TABLE}`)
-    }
-  }
-  await session.query('COMMIT')
+  if (!(await exists(session, POSITIONS_TABLE))) return
+  await session.query(`DELETE FROM ${POSITIONS_TABLE} WHERE agent = $1`, [agent])
+  const isUnused = `SELECT FROM pg_class WHERE oid = to_regclass('${POSITIONS_TABLE}') AND pg_get_userbyid(relowner) = current_user
+    AND has_schema_privilege(relnamespace, 'CREATE') AND NOT EXISTS (SELECT FROM ${POSITIONS_TABLE})`
+  // Asked again under the lock, since another agent may just be storing its first receipt.
+  await session.script(`${BEGIN_IN_TURN};
+    DO $$ BEGIN
+      IF NOT EXISTS (${isUnused}) THEN RETURN; END IF;
+      LOCK ${POSITIONS_TABLE} NOWAIT;
+      IF EXISTS (${isUnused}) THEN DROP TABLE ${POSITIONS_TABLE}; END IF;
+    EXCEPTION WHEN lock_not_available OR undefined_table OR dependent_objects_still_exist THEN
+    END $$; COMMIT`)
 }
 
 export function openTarget(settings: ConnectionSettings, host: Host): Target {

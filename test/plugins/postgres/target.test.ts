@@ -1,3 +1,4 @@
+import pg from 'pg'
 import { describe, expect, test } from 'vitest'
 import { httpSource, onePipeline, orderEndpoints, orderEntities } from '../../support/configs.js'
 import { startHub } from '../../support/hub.js'
@@ -73,7 +74,30 @@ describe.skipIf(lacksPostgres('PostgreSQL as a target'))('PostgreSQL as a target
     ])
   })
 
-  test('the table of positions goes with the last target that uses it, unless another role made it', async () => {
+  test.each(['PATCH', 'PUT'])('%s keeps its order for a key that is spelled in two ways', async (httpVerb) => {
+    const id = 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'
+    const target = await cluster.database(
+      `CREATE TABLE t (id uuid PRIMARY KEY, note text); INSERT INTO t VALUES ('${id}')`,
+    )
+    const source = httpSource([
+      { name: 't', httpVerb, path: '/t/{id}', bindings: [{ name: 'id', location: 'PATH' }, 'note'] },
+    ])
+    const { hub, send, drained } = await startHub(
+      onePipeline(source, [postgresTarget(target, [{ source: 'shop.t', target: 'public.t' }])]),
+    )
+    for (const spellings of [
+      [id.toUpperCase(), id],
+      [id, id.toUpperCase(), id],
+    ]) {
+      await hub.pause('p')
+      for (const [index, key] of spellings.entries()) await send(httpVerb, `/shop/t/${key}`, { note: index + 1 })
+      await hub.resume('p')
+      await drained()
+      expect(await target.query('SELECT note FROM t')).toEqual([{ note: String(spellings.length) }])
+    }
+  })
+
+  test('the table of positions goes with the last target that uses it, unless it is being read or another role made it', async () => {
     const target = await cluster.database()
     await target.query(`CREATE ROLE guest LOGIN; GRANT ALL ON SCHEMA public TO guest`)
     const into = (name, url = target.url) => postgresTarget({ url }, orderEntities(`public.${name}`), { name })
@@ -85,6 +109,13 @@ describe.skipIf(lacksPostgres('PostgreSQL as a target'))('PostgreSQL as a target
     expect(await target.query('SELECT count(*) FROM _courier_positions')).toEqual([{ count: '1' }])
     await keep()
     expect(await positions()).toBeNull()
+
+    await keep(into('a'))
+    const dump = new pg.Client(target.url)
+    await dump.connect()
+    await dump.query('BEGIN; SELECT FROM _courier_positions')
+    await keep().finally(() => dump.end())
+    expect(await target.query('SELECT count(*) FROM _courier_positions')).toEqual([{ count: '0' }])
 
     await keep(into('a'))
     await target.query('GRANT ALL ON _courier_positions TO guest')
