@@ -1,6 +1,6 @@
 import type { Sample } from '../sdk/index.js'
 import type { Services } from './host.js'
-import type { EntityStatus } from './pipeline/status.js'
+import { type EntityStatus, laneStatus } from './pipeline/status.js'
 import type { TargetLanes } from './pipeline/target-lanes.js'
 import { targetStatus } from './pipeline/target-status.js'
 
@@ -12,29 +12,24 @@ export function addLaneGauges({ metrics, cluster }: Services, targets: () => Tar
     agent: spec.name,
     lane,
   })
-  const each = (figureOf: (entity: EntityStatus) => number | undefined) => async (): Promise<Sample[]> => {
+  const sampleOf = (target: TargetLanes, entity: EntityStatus, value: number): Sample => ({
+    labels: { ...labelsOf(target, entity.lane), entity: `${entity.source} -> ${entity.target}` },
+    value,
+  })
+  gauge('courier_lag_rows', 'Changes that wait at the source.', async () => {
     const all = targets().map(async (target) => {
       const { entities } = await targetStatus(
         target,
         target.lanes.map(({ options }) => options.name),
       )
-      return entities.flatMap((entity) => {
-        const value = figureOf(entity)
-        const labels = { ...labelsOf(target, entity.lane), entity: `${entity.source} -> ${entity.target}` }
-        return value === undefined ? [] : { labels, value }
-      })
+      return entities.flatMap((entity) => (entity.lag === undefined ? [] : sampleOf(target, entity, entity.lag)))
     })
     return (await Promise.all(all)).flat()
-  }
-  gauge(
-    'courier_lag_rows',
-    'Changes that wait at the source.',
-    each(({ lag }) => lag),
-  )
-  gauge(
-    'courier_parked_rows',
-    'Parked and held rows.',
-    each(({ parked }) => parked),
+  })
+  gauge('courier_parked_rows', 'Parked and held rows.', () =>
+    targets().flatMap((target) =>
+      target.lanes.flatMap((lane) => laneStatus(lane)).map((entity) => sampleOf(target, entity, entity.parked)),
+    ),
   )
   gauge('courier_lane_blocked', '1 while a lane is failing.', () =>
     targets().flatMap((target) =>

@@ -12,6 +12,7 @@ import {
 } from '../../sdk/index.js'
 import { sleep } from '../../sdk/kit/index.js'
 import { quoteName, quoteNames } from '../sql/quote.js'
+import { BacklogCounter } from './backlog.js'
 import { Capture, type Shape } from './capture.js'
 import { asSource, nameOf, readTable, type SqliteTable } from './catalog.js'
 import { Connection, type Db } from './connection.js'
@@ -39,6 +40,7 @@ export async function openSource(
 ): Promise<Source> {
   const connection = new Connection(path, 'write')
   const capture = new Capture(host.id)
+  const backlogs = new BacklogCounter(connection, capture)
 
   const memory = await host.database('stamp', 1)
   let remembered = Number(Buffer.from((await memory.get('stamp')) ?? '0'))
@@ -188,18 +190,10 @@ export async function openSource(
 
     async backlog(cursors) {
       if (!connection.exists) return cursors.map(() => ({ rows: 0 }))
-      const { prefix } = capture
-      const sql = `SELECT count(*), min(seq) FROM ${prefix}_log WHERE seq > ? AND op != '${PLACEHOLDER}' AND shape IN (SELECT id FROM ${prefix}_shapes WHERE tbl = ?)`
-      return connection.read((db) =>
-        cursors.map(({ table, position }) => {
-          if (!capture.isInstalled(db)) return { rows: 0 }
-          const [rows, oldest] = connection.statement(sql).raw().get(BigInt(position), nameOf(table)) as [
-            bigint,
-            bigint | null,
-          ]
-          return oldest === null ? { rows: 0 } : { rows: Number(rows), oldest: positionOf(Number(oldest)) }
-        }),
+      const counts = await Promise.all(
+        cursors.map(({ table, position }) => backlogs.count(nameOf(table), Number(position))),
       )
+      return counts.map(({ rows, oldest }) => (oldest === undefined ? { rows } : { rows, oldest: positionOf(oldest) }))
     },
 
     async destroy() {

@@ -2,7 +2,9 @@ import { spawnSync } from 'node:child_process'
 import { cpSync, existsSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import Sqlite from 'better-sqlite3'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
+import sqlite from '../../../plugins/sqlite/index.js'
+import { MemoryHost } from '../../../sdk/testing/index.js'
 import { lacks, seeded, sql, tempDir } from '../../support/basics.js'
 import {
   httpSource,
@@ -98,6 +100,36 @@ test.skipIf(lacks('writes from the sqlite3 shell', 'sqlite3'))(
     await expect.poll(() => sql(source, `SELECT * FROM ${log}`)).toEqual([])
   },
 )
+
+test('lag is exact for each table of a long log, as it grows and as it drains', async () => {
+  const dir = tempDir()
+  const source = join(dir, 'source.db')
+  sql(source, 'CREATE TABLE t (id INTEGER PRIMARY KEY); CREATE TABLE u (id INTEGER PRIMARY KEY)')
+  const agent = await new MemoryHost({ baseDir: dir }).openSource(sqlite, { path: source })
+  onTestFinished(() => agent.close())
+  await agent.anchor('r', 'main.t')
+  const start = Number(await agent.anchor('r', 'main.u'))
+  const at = (table, passed) => ({ reader: 'r', table, position: String(start + passed).padStart(16, '0') })
+  const random = seeded(4)
+  const log = []
+  for (let [round, passed] = [0, 0]; round < 12; round++) {
+    const [table, count] = [random.pick(['t', 't', 'u']), random.below(9000)]
+    sql(
+      source,
+      `WITH RECURSIVE n(i) AS (VALUES (1) UNION SELECT i + 1 FROM n LIMIT ${count}) INSERT INTO ${table} SELECT NULL FROM n`,
+    )
+    log.push(...Array(count).fill(`main.${table}`))
+    passed += random.below((log.length - passed) / 4)
+    await agent.commit([at('main.t', passed), at('main.u', passed)])
+    for (const ahead of [passed, passed + random.below(log.length - passed), log.length]) {
+      const expected = ['main.t', 'main.u'].map((name) => {
+        const rows = log.slice(ahead).filter((logged) => logged === name).length
+        return rows === 0 ? { rows } : { rows, oldest: at(name, log.indexOf(name, ahead) + 1).position }
+      })
+      expect(await agent.backlog([at('main.t', ahead), at('main.u', ahead)], false)).toEqual(expected)
+    }
+  }
+})
 
 test('a snapshot pages through a composite key that holds NULLs', async () => {
   const fill =
