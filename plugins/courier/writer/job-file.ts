@@ -34,11 +34,11 @@ export function readJob(
       else options[group] = inner === undefined ? value : { ...(options[group] as object), [inner]: value }
     }
     const settings = readWriterSettings(options, dirname(file), PREFIX)
-    return {
-      settings,
-      secrets,
-      notes: [...notes, ...idleSettings(settings).map((name) => `${PREFIX}${name} does nothing with these settings.`)],
+    for (const name of idleSettings(settings)) {
+      notes.push(`${PREFIX}${name} does nothing with these settings.`)
+      Reflect.deleteProperty((name.startsWith('d2.') && settings.d2) || settings, name.replace('d2.', ''))
     }
+    return { settings, secrets, notes }
   } catch (error) {
     throw invalid(`${file}: ${errorMessage(error)}`)
   }

@@ -6,8 +6,8 @@ import { statusHandler } from './handlers.js'
 import type { HttpClient } from './parts.js'
 import { restliBuilder, restliHandler } from './restli.js'
 import {
-  idleSettings,
   type RequestSettings,
+  refuseIdleSettings,
   type WriterOptions,
   type WriterSettings,
   writerSettingsSchema,
@@ -18,8 +18,13 @@ export function readWriterSettings(options: object, baseDir = '.', prefix = ''):
   const { value, faults } = readSettings(writerSettingsSchema, options, baseDir)
   if (faults.length > 0)
     throw invalid(faults.map(({ path, message }) => `${prefix}${path.join('.')}: ${message}`).join('\n'))
-  idleSettings(value as WriterSettings)
   return value as WriterSettings
+}
+
+function readOptions(options: WriterOptions): WriterSettings {
+  const settings = readWriterSettings(options)
+  refuseIdleSettings(settings)
+  return settings
 }
 
 export function builderAndHandler(settings: RequestSettings & { batchSize?: number }): Omit<WriterParts, 'client'> {
@@ -33,13 +38,13 @@ export function builderAndHandler(settings: RequestSettings & { batchSize?: numb
 }
 
 /** The client that the presets use, for wrapping in one of your own. It calls whatever it is told to. */
-export function createClient(options: WriterOptions): Promise<Required<HttpClient>> {
-  return openClient(readWriterSettings(options), () => ({ allowLocal: true, allow: [] }))
+export async function createClient(options: WriterOptions): Promise<Required<HttpClient>> {
+  return openClient(readOptions(options), () => ({ allowLocal: true, allow: [] }))
 }
 
 /** Stands for Gobblin's plain (Avro) builder, or with `restli` for its R2 one. Any part can be replaced. */
 export async function createWriter(options: WriterOptions, parts: Partial<WriterParts> = {}): Promise<AsyncHttpWriter> {
-  const settings = readWriterSettings(options)
+  const settings = readOptions(options)
   const own = builderAndHandler(settings)
   return new AsyncHttpWriter({ ...settings, ...own, ...parts, client: parts.client ?? (await createClient(options)) })
 }

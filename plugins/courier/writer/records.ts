@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer'
 import { pipeline, Readable } from 'node:stream'
 import { errorMessage, suggest } from '../../../sdk/kit/index.js'
 import { isJsonObject, type Json, JsonNumber, jsonText, parseJson } from '../http/json.js'
@@ -13,7 +14,7 @@ const FIELDS = ['keys', 'queryParams', 'headers', 'body']
 const AVRO_MAGIC = 'Obj\u0001'
 const SYNC_BYTES = 16
 const MAX_LINE_BYTES = 64 << 20
-const decoder = new TextDecoder('utf-8', { fatal: true })
+const decoder = new TextDecoder()
 
 /** Numbers and booleans count as their text, a null entry as absent, and a body that is not text as its JSON. */
 export function toOperation(record: Json): HttpOperation {
@@ -79,7 +80,8 @@ async function* readLines(chunks: AsyncIterable<Buffer>): AsyncGenerator<InputRe
     length = 0
     number++
     if (/^(\xef\xbb\xbf)?\s*$/.test(line.toString('latin1'))) return
-    yield attempt(`line ${number}`, () => parseJson(decoder.decode(line)))
+    if (!isUtf8(line)) yield { place: `line ${number}`, error: 'It is not UTF-8 text. Save the file as UTF-8.' }
+    else yield attempt(`line ${number}`, () => parseJson(decoder.decode(line)))
   }
   for await (const chunk of chunks) {
     let start = 0

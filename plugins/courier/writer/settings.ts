@@ -106,3 +106,8 @@ export function idleSettings(settings: RequestSettings): string[] {
     ...(protocolVersion && !restli ? ['protocolVersion'] : []),
   ]
 }
+
+export function refuseIdleSettings(settings: RequestSettings): void {
+  const idle = idleSettings(settings)
+  if (idle.length > 0) throw invalid(`With these settings, "${idle.join('", "')}" would do nothing.`)
+}

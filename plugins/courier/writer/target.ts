@@ -2,7 +2,6 @@ import {
   API_VERSION,
   columnValue,
   definePlugin,
-  invalid,
   rejected,
   type Table,
   unavailable,
@@ -19,7 +18,7 @@ import { describeFailure, splitUrl } from './handlers.js'
 import type { RequestBuilder, Verdict, WriterRequest } from './parts.js'
 import { builderAndHandler } from './presets.js'
 import { toOperation } from './records.js'
-import { idleSettings, requestSettingsSchema } from './settings.js'
+import { refuseIdleSettings, requestSettingsSchema } from './settings.js'
 
 const OPERATIONS: Table = {
   schema: 'http',
@@ -37,7 +36,11 @@ function requestOf(write: Write, builder: RequestBuilder): WriterRequest {
   try {
     const fields = OPERATIONS.columns.map(({ name, type }) => {
       const text = valueText(columnValue(write.after ?? {}, name) ?? '')
-      return [name, type === 'text' ? text : text.trim() === '' ? null : parseJson(text)]
+      try {
+        return [name, type === 'text' ? text : text.trim() === '' ? null : parseJson(text)]
+      } catch (cause) {
+        throw new Error(`"${name}" is not JSON`, { cause })
+      }
     })
     const { request } = builder.build([toOperation(Object.fromEntries(fields))])
     const own = {
@@ -67,8 +70,7 @@ export const httpWriter = definePlugin({
     settings: requestSettingsSchema,
 
     async discover(settings) {
-      const idle = idleSettings(settings)
-      if (idle.length > 0) throw invalid(`With these settings, "${idle.join('", "')}" would do nothing.`)
+      refuseIdleSettings(settings)
       builderAndHandler(settings)
       await secureContextFor(settings)
       return [OPERATIONS]

@@ -118,6 +118,11 @@ test('a stop ends the run while its input is open, names the repeats, and hides 
   expect([api.calls.some(({ url }) => url === '/canary/1'), running.stderr.includes('canary')]).toEqual([true, false])
 })
 
+test('records that are not UTF-8 say so', async () => {
+  const { stderr } = await write(await startApi(), {}, Buffer.from(`\uFEFF${lines(1)}`, 'utf16le')).exited
+  expect(stderr).toMatch(/^line 1: .*Save the file as UTF-8/)
+})
+
 test('a null in a list is left out, and Avro bytes are refused', async () => {
   const [api, dir] = [await startApi(), tempDir()]
   await write(api, { urlTemplate: api.url }, '{"queryParams":{"a":[1,null]}}').exited

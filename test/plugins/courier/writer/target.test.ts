@@ -60,7 +60,7 @@ test('an outbox table drives an API by its Inserts alone, under the egress rule 
   })
   expect(await hub.parked()).toMatchObject([
     { reason: expect.stringContaining('404') },
-    { reason: expect.stringContaining('describes no request') },
+    { reason: expect.stringContaining('describes no request: "keys" is not JSON') },
   ])
 })
 

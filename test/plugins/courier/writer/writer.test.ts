@@ -134,3 +134,9 @@ test.each([
   await writer.close()
   expect([outcomes, api.calls.length]).toEqual([[outcome, 'failed', 'written'], 2])
 })
+
+test('a setting that would do nothing is refused', async () => {
+  await expect(
+    createWriter({ urlTemplate: 'https://api.test', verb: 'get', keyStoreFilePath: 'a.p12' }),
+  ).rejects.toThrow('"keyStoreFilePath" would do nothing')
+})
