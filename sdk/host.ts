@@ -22,7 +22,10 @@ export interface Host {
   readonly trial?: AbortSignal | undefined
   /** Set in a cluster, where the agent is open on every node. */
   readonly cluster?: Cluster | undefined
-  /** A private database that outlives restarts, and that a cluster's nodes share. Refused if it has another `format`. */
+  /**
+   * A database that outlives restarts, and that a cluster's nodes share. Refused if it has another `format`. Ask in `open`,
+   * under a name that is particular to the plugin: when an agent changes its plugin, both are open for a moment.
+   */
   database(name: string, format: number): Promise<Database>
   /** Whether a bearer token may call this agent. Cheap and always current, so don't cache it. */
   authorize(token: string): Verdict
@@ -42,7 +45,7 @@ export interface Cluster {
   trouble(): string | undefined
 }
 
-/** As `Rows`, with masked columns masked. A filter on such a column, or a mask as a value, is `rejected`. */
+/** As `Rows`, with masked columns masked. A list's filter on such a column, or a mask as a value, is `rejected`. */
 export interface TableAccess {
   readonly table: Table
   /** `next` is opaque, and absent on the last page. */

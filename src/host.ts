@@ -26,6 +26,8 @@ export class Services {
   /** Set by the runtime, which knows the agents. */
   findTable!: Host['table']
   #trial: AbortController | undefined
+  /** The databases that each open agent has asked for. */
+  readonly #inUse = new Set<{ readonly agent: string; readonly names: Set<string> }>()
 
   constructor(
     readonly state: State,
@@ -44,6 +46,8 @@ export class Services {
   host(pipeline: string, { name: agent, resources }: AgentSpec): AgentHost {
     const metrics = this.metrics.scope({ pipeline, agent })
     const services = this
+    const use = { agent: `${pipeline}/${agent}`, names: new Set<string>() }
+    this.#inUse.add(use)
     return {
       id: `${this.hubId}/${pipeline}/${agent}`,
       log: this.log.child({ pipeline, agent }),
@@ -60,11 +64,24 @@ export class Services {
       },
       acceptLoss: this.acceptLoss,
       cluster: this.cluster?.forAgents,
-      database: (name, format) => this.state.database(`${pipeline}/${agent}`, name, format),
+      database: (name, format) => {
+        use.names.add(name)
+        return this.state.database(use.agent, name, format)
+      },
       authorize: (token) => this.access.authorizeAgent(token, pipeline, agent),
       table: (name, table) => this.findTable(name.includes('/') ? name : `${pipeline}/${name}`, table),
-      release: metrics.release,
+      release: () => {
+        this.#inUse.delete(use)
+        metrics.release()
+      },
     }
+  }
+
+  /** For an agent that has left. One of another plugin or role may have taken its name, and that one's databases stay. */
+  dropDatabases(pipeline: string, name: string): Promise<void> {
+    const agent = `${pipeline}/${name}`
+    const inUse = (): string[] => [...this.#inUse].flatMap((use) => (use.agent === agent ? [...use.names] : []))
+    return this.state.dropDatabases(agent, inUse)
   }
 
   /** Agents are about to get a configuration that may yet be turned back. */

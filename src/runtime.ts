@@ -105,7 +105,12 @@ export class Runtime {
 
   async close(): Promise<void> {
     this.setup = undefined
-    await this.services.stopEach(this.#pipelines, (pipeline, deadline) => pipeline.close(deadline))
+    const closing = this.#pipelines
+    const closeAll = (): Promise<void> =>
+      this.services.stopEach(closing, (pipeline, deadline) => pipeline.close(deadline))
+    await closeAll()
     this.#pipelines = []
+    // A SQL endpoint's request that was still under way may have opened an agent again.
+    await closeAll()
   }
 }

@@ -58,11 +58,11 @@ export class ClusterState implements State {
     return database
   }
 
-  async dropDatabases(agent: string): Promise<void> {
+  async dropDatabases(agent: string, kept: () => readonly string[]): Promise<void> {
     await this.link.query(
-      `WITH gone AS (DELETE FROM parts WHERE starts_with(name, $1) RETURNING name)
+      `WITH gone AS (DELETE FROM parts WHERE starts_with(name, $1) AND name <> ALL ($2) RETURNING name)
         DELETE FROM entries WHERE part IN (SELECT name FROM gone)`,
-      [`agents/${agent}/`],
+      [`agents/${agent}/`, kept().map((name) => partOf(agent, name))],
     )
   }
 

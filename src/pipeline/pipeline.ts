@@ -116,9 +116,12 @@ export class Pipeline {
       const pace = this.targets.find((target) => target.spec.name === spec.name)?.pace
       targets.push(await TargetLanes.load(spec, link, this.services, pace))
     }
+    const replaced = this.targets
     this.targets = targets
     this.delivering = this.spec
     for (const target of this.targets) target.start()
+    // A SQL endpoint may have opened one again while it could still be found.
+    await Promise.all(replaced.map(({ slot }) => slot.close()))
   }
 
   #commit(): Promise<void> {
@@ -168,7 +171,7 @@ export class Pipeline {
   async destroyTarget(spec: TargetSpec): Promise<void> {
     await this.#confirmChange()
     await targetSlot(this.services, this.spec.name, spec).destroy()
-    await this.services.state.dropDatabases(`${this.spec.name}/${spec.name}`)
+    await this.services.dropDatabases(this.spec.name, spec.name)
     await this.services.store.write([[pausedKey(this.prefix, spec.name), null]])
   }
 
@@ -179,7 +182,7 @@ export class Pipeline {
     await this.#confirmChange()
     await this.source.destroy()
     await store.write(await deletionsUnder(store, this.prefix))
-    await this.services.state.dropDatabases(`${this.spec.name}/${this.spec.source.name}`)
+    await this.services.dropDatabases(this.spec.name, this.spec.source.name)
   }
 
   /** Until the next `deliver`. They still show in the status. */

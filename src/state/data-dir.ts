@@ -97,13 +97,16 @@ export class DataDir implements State {
     return [...parts, { folder: 'store', format: STORE_FORMAT, database: this.storeLevel }]
   }
 
-  async dropDatabases(agent: string): Promise<void> {
-    for await (const [part] of this.store.list(`agents/${agent}/`)) {
-      await this.#databases.get(part)?.close()
-      this.#databases.delete(part)
-      await this.store.write([[part, null]])
-      await rm(join(this.path, part), { recursive: true, force: true })
-    }
+  dropDatabases(agent: string, kept: () => readonly string[]): Promise<void> {
+    return this.#inTurn(async () => {
+      for await (const [part] of this.store.list(`agents/${agent}/`)) {
+        if (kept().includes(basename(part))) continue
+        await this.#databases.get(part)?.close()
+        this.#databases.delete(part)
+        await this.store.write([[part, null]])
+        await rm(join(this.path, part), { recursive: true, force: true })
+      }
+    })
   }
 
   async close(): Promise<void> {

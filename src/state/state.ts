@@ -11,7 +11,8 @@ export interface State {
   readonly sealer: Sealer
   /** `agent` is `pipeline/name`. The database stays open until the hub stops or the agent is dropped. */
   database(agent: string, name: string, format: number): Promise<Database>
-  dropDatabases(agent: string): Promise<void>
+  /** All but those that `kept` names. */
+  dropDatabases(agent: string, kept: () => readonly string[]): Promise<void>
   close(): Promise<void>
 }
 

@@ -282,3 +282,26 @@ test('many rejected rows that are tried again leave room for the good ones', asy
   await until(() => api.accepted().length === 500)
   expect(api.calls.findLastIndex(({ status }) => status === 204)).toBeLessThan(4000)
 })
+
+test.each(['reload', 'restart'])(
+  "a source that takes another plugin's name, by %s, keeps its rows and gets none of the old",
+  async (way) => {
+    const dir = tempDir()
+    sql(join(dir, 'source.db'), 'CREATE TABLE t (id INTEGER PRIMARY KEY)')
+    let running = await startHub(onePipeline(httpSource()), { dir })
+    const change = async (config) => {
+      if (way === 'reload') await running.hub.reload({ config, force: true })
+      else running = await running.restart(config, { force: true })
+    }
+    await put(running, 'stranded')
+    await change(onePipeline(sqliteSource(), [sqliteTarget([{ source: 'main.t', target: 'main.t' }])]))
+    await running.drained()
+    sql(join(dir, 'source.db'), 'INSERT INTO t VALUES (1)')
+    await running.drained()
+    await change(onePipeline(httpSource()))
+    await put(running, 'A')
+    const api = await startApi()
+    await (await running.restart(toApi(api))).drained()
+    expect([notes(api), running.logs.filter((line) => line.includes('is closed'))]).toEqual([['A'], []])
+  },
+)

@@ -69,7 +69,9 @@ function storeSuite(place) {
       ['a', 97],
     ])
     expect((await own.get('empty')).length).toBe(0)
-    await state.dropDatabases('p/a')
+    await (await state.database('p/a', 'kept', 1)).write([['k', Buffer.from('1')]])
+    await state.dropDatabases('p/a', () => ['kept'])
+    expect(await (await state.database('p/a', 'kept', 1)).keys({ gt: '', lte: 'z' })).toEqual(['k'])
     expect(await (await state.database('p/a', 'notes', 2)).keys({ gt: '', lte: 'z' })).toEqual([])
     expect(await other.keys({ gt: '', lte: 'z' })).toEqual(['a', 'b', 'c'])
   })
