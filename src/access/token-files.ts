@@ -76,7 +76,9 @@ export async function updateDeclaredTokens(
           : new Date(Date.parse(token.createdAt) + expiresInDays * 86_400_000).toISOString()
     const updated = { ...token, ...declaredRequest(pipeline, declared), outputFile, expiresAt }
     if (JSON.stringify(updated) !== JSON.stringify(token)) changed.push(updated)
-    const state = !expectsFiles || existsSync(outputFile) ? tokenState(updated) : `not in ${outputFile}`
+    // After a restore, the file may hold a successor that this store has never had.
+    const inFile = !expectsFiles || (await readFile(outputFile, 'utf8').catch(() => '')).includes(token.id)
+    const state = inFile ? tokenState(updated) : `not in ${outputFile}`
     if (state !== 'active' && !token.rotatedTo) {
       log.warn(`The token "${token.name}" is ${state}. For a new one: courier token rotate ${token.id}`)
     }
@@ -102,7 +104,7 @@ export async function readAdminFile(dataDir: string): Promise<AdminFile | undefi
 }
 
 /**
- * Whoever can read the data folder owns the hub, so a token there that no longer works is replaced. A cluster's nodes come
+ * Whoever can read the data folder owns the hub, so a token there that is no longer a super admin's is replaced. A cluster's nodes come
  * and go, so they all use one token, which is sealed in the `shared` state.
  */
 export async function writeAdminFile(
@@ -114,7 +116,8 @@ export async function writeAdminFile(
   const existing = await readAdminFile(dataDir).catch(() => undefined)
   const sealed = await shared?.store.get<string>(SHARED_TOKEN_KEY)
   let secret = String(sealed ? shared?.sealer.unseal(sealed) : existing?.token)
-  if (typeof access.authenticate(secret) === 'string') {
+  const principal = access.authenticate(secret)
+  if (typeof principal === 'string' || principal.user.role !== 'SUPER_ADMIN') {
     const request = { name: ADMIN_FILE_TOKEN, permissionScopes: ['gluesync.api'], scopes: [], collections: [] } as const
     const minted = mintToken(request, access.steward)
     await access.save({ tokens: [minted.token] })

@@ -1,3 +1,4 @@
+import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { startApi } from '../support/api.js'
@@ -112,4 +113,18 @@ test('guesses at a password stop after five, also when they are sent together', 
   const statuses = await Promise.all(Array.from({ length: 8 }, (_, index) => signIn(`guess ${index}`)))
   expect(statuses.sort()).toEqual([401, 401, 401, 401, 401, 429, 429, 429])
   expect(await signIn(PASSWORD)).toBe(429)
+})
+
+test("the CLI's token is replaced at the next start when its owner was demoted", async () => {
+  const hub = await hubWithSecrets()
+  await hub.admin('POST', '/users', { name: 'ada', role: 'SUPER_ADMIN' })
+  await hub.admin('PUT', '/users/admin', { role: 'VIEWER' })
+  expect((await (await hub.restart()).admin('POST', '/pipelines/p/pause')).status).toBe(204)
+})
+
+test('a token file that holds another token than the store is pointed out', async () => {
+  const hub = await hubWithSecrets()
+  const { tokenId } = readJson(hub.dir, 'client-token.json')
+  writeFileSync(join(hub.dir, 'client-token.json'), '{"token":"newer","tokenId":"unknown"}')
+  expect((await hub.restart()).logs.join()).toMatch(new RegExp(`is not in .*courier token rotate ${tokenId}`))
 })
