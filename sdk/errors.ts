@@ -24,7 +24,7 @@ export function rejected(message: string, details: Pick<AgentError, 'conflict' |
 
 /**
  * From `discover` or `open`: the settings can never work, so the configuration is refused. From `write`: the
- * table is not as it was prepared, so the hub discovers and prepares it again.
+ * table is not as it was prepared, so the hub discovers and prepares it again. From an admin route: a 400.
  */
 export function invalid(message: string): AgentError {
   return Object.assign(new Error(message), { kind: 'invalid' as const })

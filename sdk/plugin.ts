@@ -24,12 +24,15 @@ export interface AdminRoute {
   readonly path: string
   readonly access: 'read' | 'write'
   readonly summary: string
+  /** A JSON body is checked against this, and handed over as `context.body`. A number too long for a double is text there. */
+  readonly body?: JsonSchema
   /** Throw `invalid` to answer 400. */
   handle(request: Request, context: RouteContext): Promise<Response>
 }
 
 export interface RouteContext extends Pick<Host, 'resources' | 'egress' | 'masks' | 'database'> {
   readonly params: Readonly<Record<string, string>>
+  readonly body: unknown
   /** Whether the hub masks this column wherever it shows rows. */
   isMasked(table: TableId, column: string): boolean
   /** Saves new resources, all or none, with `********` for a secret that is yet to be entered. Let its throw pass. */

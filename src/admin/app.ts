@@ -86,7 +86,11 @@ async function boundedText({ body }: Request, limit: number): Promise<string> {
 
 function checked(schema: NonNullable<Route['body']>, given: unknown): unknown {
   const { value, faults } = readSettings(schema, given, '.')
-  if (faults.length > 0) throw new Refusal('BAD_REQUEST', faults.map(({ message }) => message).join(' '))
+  if (faults.length > 0)
+    throw new Refusal(
+      'BAD_REQUEST',
+      faults.map(({ path, message }) => (path.length > 1 ? `${path.join('.')}: ${message}` : message)).join('\n'),
+    )
   return value
 }
 

@@ -19,12 +19,13 @@ export function pluginRoutes(plugin: Plugin): Route[] {
 function extraRoute(plugin: Plugin, { handle, ...route }: AdminRoute): Route {
   return {
     ...route,
-    async handle({ runtime, request, params, text, edit, force }) {
+    async handle({ runtime, request, params, body, text, edit, force }) {
       const { services, running } = runtime
-      const body = route.method === 'GET' ? undefined : await text()
+      const unread = route.method === 'GET' || route.body ? undefined : await text()
       // Without the caller's headers, which hold their credential.
-      return handle(new Request(request.url, { method: route.method, body }), {
+      return handle(new Request(request.url, { method: route.method, body: unread }), {
         params,
+        body,
         resources: running.resources.get(plugin) ?? [],
         egress: services.egress,
         masks: services.maskedColumns.length > 0,

@@ -1,7 +1,6 @@
 import { parse } from 'yaml'
 import { type AdminRoute, invalid, type SettingsOf } from '../../../sdk/index.js'
 import { errorMessage } from '../../../sdk/kit/index.js'
-import { bodyOf } from './bodies.js'
 import { fromOpenApi } from './openapi-import.js'
 
 const importSchema = {
@@ -20,8 +19,9 @@ export const importRoute: AdminRoute = {
   path: '/api-agent/import',
   access: 'write',
   summary: 'Add an OpenAPI 3 `document` as an outbound collection. `notes` lists what could not be imported.',
-  async handle(request, { create }) {
-    const { document, ...chosen } = await bodyOf<SettingsOf<typeof importSchema>>(request, importSchema)
+  body: importSchema,
+  async handle(_request, { body, create }) {
+    const { document, ...chosen } = body as SettingsOf<typeof importSchema>
     const { collection, endpoints, notes } = fromOpenApi(parseDocument(document), chosen)
     await create([
       { kind: 'outbound-collection', value: collection },

@@ -15,7 +15,6 @@ import { InboundRequest } from '../inbound/request.js'
 import { Routes } from '../inbound/routes.js'
 import { sampleRequest } from '../inbound/samples.js'
 import { compileValue, Misfit } from '../inbound/values.js'
-import { bodyOf } from './bodies.js'
 
 const previewSchema = {
   type: 'object',
@@ -45,8 +44,10 @@ export const previewRoutes: AdminRoute[] = [
     path: '/api-agent/inbound/preview',
     access: 'read',
     summary: 'The rows, or the errors, that an endpoint would make of a request. Nothing is queued.',
-    async handle(request, { resources, masks, isMasked }) {
-      const given = await bodyOf<SettingsOf<typeof previewSchema>>(request, previewSchema)
+    body: previewSchema,
+    async handle(_request, context) {
+      const { resources, masks, isMasked } = context
+      const given = context.body as SettingsOf<typeof previewSchema>
       const { endpoint } = given
       const collection = collectionFor(endpoint, resources)
       const sample = sampleRequest('', collection, endpoint)

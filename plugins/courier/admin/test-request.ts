@@ -20,7 +20,6 @@ import type { HttpRequest } from '../http/client.js'
 import type { Outcome } from '../outbound/answers.js'
 import { Api } from '../outbound/api.js'
 import { Sender } from '../outbound/sender.js'
-import { bodyOf, notFound } from './bodies.js'
 
 export interface TestResult {
   readonly at: string
@@ -63,6 +62,16 @@ function findEndpoint({ resources, params }: RouteContext): { called: Called; en
     .find(({ endpoint }) => idOf(endpoint) === params.id)
 }
 
+function notFound({ params }: RouteContext): Response {
+  const problem = {
+    title: 'Not Found',
+    status: 404,
+    code: 'NOT_FOUND',
+    detail: `There is no outbound endpoint "${params.id}".`,
+  }
+  return Response.json(problem, { status: 404, headers: { 'content-type': 'application/problem+json' } })
+}
+
 const historyOf = ({ params }: RouteContext): { gt: string; lte: string } => {
   const prefix = `h/${encodeURIComponent(params.id ?? '')}/`
   return { gt: prefix, lte: `${prefix}~` }
@@ -74,10 +83,11 @@ export const testRequestRoutes: AdminRoute[] = [
     path: '/api-agent/endpoints/:id/test',
     access: 'write',
     summary: 'Render sample `values` as a change would be, send the request, and keep the result.',
-    async handle(request, context) {
+    body: testSchema,
+    async handle(_request, context) {
       const found = findEndpoint(context)
-      if (!found) return notFound(`There is no outbound endpoint "${context.params.id}".`)
-      const { operation, values } = await bodyOf<SettingsOf<typeof testSchema>>(request, testSchema)
+      if (!found) return notFound(context)
+      const { operation, values } = context.body as SettingsOf<typeof testSchema>
       const table = tableId({ schema: found.called.collection.name, name: found.endpoint.name })
       const image = operation === 'Delete' ? { before: values } : { after: values }
       const write: Write = { id: `test:${randomUUID()}`, source: table, table, key: [], op: operation, ...image }
@@ -95,7 +105,7 @@ export const testRequestRoutes: AdminRoute[] = [
     access: 'read',
     summary: `The latest ${KEPT} test requests of an endpoint, newest first.`,
     async handle(_request, context) {
-      if (!findEndpoint(context)) return notFound(`There is no outbound endpoint "${context.params.id}".`)
+      if (!findEndpoint(context)) return notFound(context)
       const database = await context.database('history', HISTORY_FORMAT)
       const entries = await database.read({ ...historyOf(context), maxBytes: 16 << 20 })
       return Response.json(
