@@ -29,9 +29,6 @@ export function plainDecimal(value: string | number): string | undefined {
   return `${sign}${significant.slice(0, point)}.${significant.slice(point)}`
 }
 
-/** Whether JSON takes the text as a number, as it stands and with no exponent. */
-export const isJsonDecimal = (text: string): boolean => /^-?(0|[1-9]\d*)(\.\d+)?$/.test(text)
-
 /** How many digits a plain decimal needs before and after its point. */
 export function decimalDigits(plain: string): { whole: number; fraction: number } {
   const start = plain[0] === '-' ? 1 : 0

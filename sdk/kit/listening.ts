@@ -23,7 +23,10 @@ export async function listen(
     await once(server.listen(options), 'listening')
   } catch (error) {
     const { code, message } = error as NodeJS.ErrnoException
-    const cause = code === 'EADDRINUSE' ? `the port is in use. Stop what uses it, or change "${setting}".` : message
+    const cause =
+      code === 'EADDRINUSE'
+        ? `the port is in use, by another program or pipeline. Stop what uses it, or change "${setting}".`
+        : message
     throw new Error(`Can't listen on ${options.host}:${options.port}: ${cause}`)
   }
   const host = options.host === '0.0.0.0' || options.host === '::' ? '127.0.0.1' : options.host

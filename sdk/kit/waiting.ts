@@ -54,18 +54,11 @@ export function oneAtATime(): <T>(task: () => Promise<T>) => Promise<T> {
   }
 }
 
-let turn: Promise<void> | undefined
-
-/**
- * Resolves when the event loop has handled the I/O that is ready, for all callers at once. The same step for
- * many requests in a row costs far less than each between two system calls, which empty the CPU's caches.
- */
-export function endOfTurn(): Promise<void> {
-  turn ??= new Promise((resolve) =>
-    setImmediate(() => {
-      turn = undefined
-      resolve()
-    }),
-  )
-  return turn
+/** Fails with `message` if `promise` takes longer. What it stands for goes on. */
+export async function within<T>(ms: number, promise: Promise<T>, message: string): Promise<T> {
+  let timer: NodeJS.Timeout | undefined
+  const late = new Promise<never>((_, reject) => {
+    timer = globalThis.setTimeout(() => reject(new Error(message)), ms)
+  })
+  return Promise.race([promise, late]).finally(() => clearTimeout(timer))
 }

@@ -1,5 +1,5 @@
 import { type Caller, errorKind, type Fault, type Table } from '../../sdk/index.js'
-import { errorMessage, redactor } from '../../sdk/kit/index.js'
+import { errorMessage, redactor, within } from '../../sdk/kit/index.js'
 import { type EntityPlan, planEntities } from '../mapping/plan.js'
 import type { ConfigDocument } from './document.js'
 import type { AgentSpec, PipelineSpec, PlacedResource, Setup } from './setup.js'
@@ -54,15 +54,7 @@ export async function discoverWithin(
   { role, settings, resources }: Pick<AgentSpec, 'role' | 'settings' | 'resources'>,
   timeoutMs: number,
 ): Promise<Table[]> {
-  let timer: NodeJS.Timeout | undefined
-  const late = new Promise<never>((_, reject) => {
-    timer = setTimeout(() => reject(new Error(`No answer within ${timeoutMs / 1000} s.`)), timeoutMs)
-  })
-  try {
-    return await Promise.race([role.discover(settings, resources), late])
-  } finally {
-    clearTimeout(timer)
-  }
+  return within(timeoutMs, role.discover(settings, resources), `No answer within ${timeoutMs / 1000} s.`)
 }
 
 /** One line for each fault, in the document's order and with no secret. */

@@ -1,4 +1,5 @@
 import type { Database } from '../../sdk/index.js'
+import { entriesUnder } from '../../sdk/kit/index.js'
 
 /** The hub's own records, as JSON under ordered keys. */
 export interface Store {
@@ -20,15 +21,7 @@ export function storeOn(database: Database): Store {
     },
 
     async *list(prefix) {
-      const lte = `${prefix}\u{10ffff}`
-      for (let page = await database.read({ gt: prefix, lte }); page.length > 0; ) {
-        let gt = prefix
-        for (const [key, value] of page) {
-          gt = key
-          yield [key, JSON.parse(decoder.decode(value))]
-        }
-        page = await database.read({ gt, lte })
-      }
+      for await (const [key, value] of entriesUnder(database, prefix)) yield [key, JSON.parse(decoder.decode(value))]
     },
 
     write: (entries) =>

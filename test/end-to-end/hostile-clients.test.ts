@@ -111,3 +111,15 @@ test('scopes, expiry and allowlists decide who may call, and a revoked token sta
   await hub.admin('POST', `/api-tokens/${declared.tokenId}/rotate`)
   expect(await statusOf(readJson(hub.dir, 'client-token.json'))).toBe(202)
 })
+
+test('allowedTokenIds is an allowlist, unless that is turned off', async () => {
+  const { hub, admin, send } = await startHub(onePipeline(httpSource()))
+  const { id } = (await admin('POST', '/api-tokens', { name: 'listed' })).json
+  for (const [more, status] of [
+    [{}, 403],
+    [{ allowlist: false }, 202],
+  ]) {
+    await hub.reload({ config: onePipeline(httpSource(undefined, {}, { allowedTokenIds: [id], ...more })) })
+    expect((await send('POST', '/shop/orders/1', {})).status).toBe(status)
+  }
+})

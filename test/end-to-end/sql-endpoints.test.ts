@@ -1,10 +1,12 @@
+import { rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
-import { freePort, sql, tempDir } from '../support/basics.js'
+import { filesUnder, readJson, sql, tempDir, until } from '../support/basics.js'
 import { startNodes } from '../support/cluster.js'
 import { httpSource, onePipeline, sqliteTarget } from '../support/configs.js'
 import { startHub } from '../support/hub.js'
 import { lacksPostgres, postgresSource, postgresTarget, useCluster } from '../support/postgres.js'
+import { head, rawConnection } from '../support/sockets.js'
 
 const TABLE = `peo"ple; DROP TABLE x --`
 const ODD = `a'b") OR (1=1`
@@ -70,7 +72,7 @@ function sqlEndpoints(start) {
     await admin('POST', '/users', { name: 'vera', role: 'VIEWER' })
     const { token } = (await admin('POST', '/api-tokens', { name: 'v', owner: 'vera' })).json
     const list = async (query) => (await send('GET', `/shop/people?${query}`, undefined, { token })).json
-    const first = await list('city=Rome')
+    const first = await list('city=Rome&_=1')
     expect(first.items).toEqual([...'abd'].map((id) => ({ id, email: '********' })))
     expect(await list(`city=Rome&cursor=${first.next}`)).toEqual({
       items: [...'efg'].map((id) => ({ id, email: '********' })),
@@ -79,7 +81,7 @@ function sqlEndpoints(start) {
     expect((await list(`city=${encodeURIComponent("' OR 1=1 --")}&limit=1`)).items).toEqual([
       { id: 'c', email: '********' },
     ])
-    for (const query of ['limit=4', 'limit=x', 'cursor=forged', 'email=a@b.c'])
+    for (const query of ['limit=4', 'limit=x', 'cursor=forged', 'email=a@b.c', 'City=Rome', 'vip=true'])
       expect((await list(query)).status, query).toBe(400)
     expect((await send('DELETE', '/shop/people/a', undefined, { token })).status).toBe(403)
     expect((await send('GET', '/shop/lost')).json.code).toBe('TABLE_UNAVAILABLE')
@@ -122,17 +124,46 @@ describe('on a SQLite target of the same pipeline', () =>
     return startHub(onePipeline(httpSource(endpointsOn('db')), [sqliteTarget([])], { masking }), { dir })
   }))
 
-test('a repeat adds no row to a table that numbers its own, until the window has passed', async () => {
-  const dir = tempDir()
-  sql(join(dir, 'target.db'), 'CREATE TABLE t (id INTEGER PRIMARY KEY, note text)')
+describe('repeats, on a table that numbers its own rows,', () => {
   const configWith = (settings) =>
     onePipeline(httpSource([{ name: 't', table: { agent: 'db', name: 't' } }], settings), [sqliteTarget([])])
-  const { hub, send } = await startHub(configWith({}), { dir })
-  const add = async () =>
-    (await send('POST', '/shop/t', { note: 'x' }, { headers: { 'idempotency-key': 'a' } })).json.id
-  expect([await add(), await add()]).toEqual([1, 1])
-  await hub.reload({ config: configWith({ inboundPort: await freePort(), dedupeWindowHours: 0.0001 }) })
-  await expect.poll(add).toBe(2)
+  const add = async ({ send }, key = 'a', body = { note: 'x' }) => {
+    const { status, json } = await send('POST', '/shop/t', body, { headers: { 'idempotency-key': key } })
+    return json.id ?? status
+  }
+  function start() {
+    const dir = tempDir()
+    sql(join(dir, 'target.db'), 'CREATE TABLE t (id INTEGER PRIMARY KEY, note text)')
+    return startHub(configWith({}), { dir })
+  }
+
+  test('add no row until the window has passed', async () => {
+    let hub = await start()
+    expect([await add(hub), await add(hub)]).toEqual([1, 1])
+    hub = await hub.restart(configWith({ dedupeWindowHours: 0.0001 }))
+    await expect.poll(() => add(hub)).toBe(2)
+  })
+
+  test('get no refusal that was meant for another body', async () => {
+    const hub = await start()
+    for (let key = 1; key <= 20; key++) {
+      const [, id] = await Promise.all([add(hub, `${key}`, { nope: 1 }), add(hub, `${key}`)])
+      expect(id).toBe(key)
+    }
+  })
+
+  test("are refused while their keys can't be kept", async () => {
+    let hub = await start()
+    expect([await add(hub, 'a'), await add(hub, 'b')]).toEqual([1, 2])
+    await hub.hub.reload({ config: configWith({ minFreeDiskMb: 2 ** 30 }) })
+    expect([await add(hub, 'a'), await add(hub, 'c')]).toEqual([1, 503])
+    await hub.hub.stop()
+    rmSync(filesUnder(join(hub.dir, 'data/agents/p/source/sql-repeats')).find((path) => path.endsWith('.log')))
+    hub = await hub.restart()
+    expect([await add(hub, 'a'), await add(hub, '')]).toEqual([503, 3])
+    hub = await (await hub.restart(configWith({}), { acceptLoss: true })).restart()
+    expect([await add(hub, 'c'), await add(hub, 'c')]).toEqual([4, 4])
+  })
 })
 
 describe.skipIf(lacksPostgres('SQL endpoints on PostgreSQL'))('on a PostgreSQL source of another pipeline', () => {
@@ -146,6 +177,26 @@ describe.skipIf(lacksPostgres('SQL endpoints on PostgreSQL'))('on a PostgreSQL s
     expect((await send('POST', '/shop/t', { id: 1, j: [[1, 2], [3]] })).json.j).toEqual([[1, 2], [3]])
     for (const body of ['{"id":2,"b":"A"}', '{"id":2,"f":1e400}'])
       expect((await send('POST', '/shop/t', body)).status).toBe(400)
+  })
+
+  test('a request that ends during a stop is answered, and leaves no connection open', async () => {
+    const database = await cluster.database('CREATE TABLE t (id serial PRIMARY KEY)')
+    const source = httpSource([{ name: 't', table: { agent: 'db', name: 't' } }])
+    const { hub, dir } = await startHub(
+      onePipeline(source, [postgresTarget(database, [])], { shutdownTimeoutMs: 30_000 }),
+    )
+    const connection = await rawConnection(hub.listeners[0].url)
+    const authorization = `Bearer ${readJson(dir, 'client-token.json').token}`
+    connection.socket.write(head('POST', '/shop/t', { authorization, expect: '100-continue', 'content-length': 2 }))
+    await connection.status()
+    const stopping = hub.stop()
+    await until(() => hub.listeners.length === 0)
+    connection.socket.write('{}')
+    expect(await connection.status(1)).toBe(201)
+    await stopping
+    await expect
+      .poll(() => database.query('SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()'))
+      .toEqual([{ count: '1' }])
   })
 
   test('a repeat is known to every node of a cluster', async () => {

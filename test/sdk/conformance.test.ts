@@ -28,6 +28,14 @@ test('capabilities choose the cases', () => {
   expect(names.join()).not.toMatch(/Updates|snapshot|target/)
 })
 
+test('an agent that lacks a method is told which', async () => {
+  const cases = []
+  const { plugin, rig } = memoryPlugin()
+  plugin.target.open = async () => ({ write() {} })
+  conformance((_name, run) => cases.push(run), { plugin, target: { create: rig } })
+  await expect(cases.at(-1)()).rejects.toThrow('needs these methods: prepare, close.')
+})
+
 let world
 const never = new AbortController().signal
 const mapRows = (convert) => (correct, change, more) =>

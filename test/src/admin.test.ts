@@ -192,8 +192,15 @@ test("what the file declares is read-only, and a test request's latest 50 result
   })
 })
 
+test('a test request keeps every digit of a number', async () => {
+  const api = await startApi()
+  const { admin } = await startHub(onePipeline(httpSource(), [httpTarget(api, [])]))
+  await admin('POST', `${ENDPOINTS}/crm.orders/test`, '{"values":{"id":12345678901234567891}}')
+  expect(api.calls).toMatchObject([{ url: '/orders/12345678901234567891' }])
+})
+
 test('a preview gives the row or the errors, masked, and queues nothing', async () => {
-  const { admin } = await startHub(onePipeline(httpSource(), [], { masking: { columns: ['*.customer_email'] } }))
+  const { admin } = await startHub(onePipeline(httpSource(), [], { masking: { columns: ['Customer_Email'] } }))
   const body =
     '{"id":12345678901234567890,"customer":{"email":"a@b.c"},"at":"2030-01-01T00:00:00Z","tags":[],"ratio":0.123456}'
   const { bindings } = (await admin('POST', '/api-agent/inbound/bindings', body)).json

@@ -2,7 +2,7 @@ import type { CheckContext, Fault, Resource } from '../../../sdk/index.js'
 import { MASK, suggest } from '../../../sdk/kit/index.js'
 import { HEADER_NAME } from '../http/headers.js'
 import { signingKey } from '../http/standard-webhooks.js'
-import { mayCall } from '../inbound/callers.js'
+import { hasAllowlist, mayCall } from '../inbound/callers.js'
 import { compileValue, Misfit } from '../inbound/values.js'
 import { earlierSiblings, namingFaults, ofKind, placeholdersOf, sameName, WHOLE_BODY, wireName } from './common.js'
 import {
@@ -39,7 +39,7 @@ function* collectionFaults(
   }
   if (!verify) {
     if (callers?.some((caller) => mayCall(collection, caller)) === false) {
-      const joining = collection.allowlist ? `, with "collections: [${name}]"` : ''
+      const joining = hasAllowlist(collection) ? `, with "collections: [${name}]"` : ''
       yield {
         path: [],
         message: `collection "${name}": no active token can call it. Add one under "tokens"${joining}.`,
@@ -174,6 +174,10 @@ function* keyFaults(endpoint: InboundEndpoint): Generator<Fault> {
   }
   if ((find(operationBinding)?.type ?? 'STRING') !== 'STRING') {
     yield { path: ['operationBinding'], message: 'the operation binding must be a STRING.' }
+  }
+  if ((find(dedupeBinding)?.defaultValue ?? null) !== null) {
+    const message = `"${dedupeBinding}" names each delivery, so it can have no default: every request without it would count as a repeat.`
+    yield { path: ['dedupeBinding'], message }
   }
   if (endpoint.bulk && find(dedupeBinding)?.location === 'BODY') {
     yield {

@@ -112,7 +112,10 @@ export const inboundCollectionSchema = {
   properties: {
     ...described,
     basePath: { type: 'string', description: "The URL's first segment. Default: the name." },
-    allowlist: { type: 'boolean', default: false, description: 'Only listed tokens may call it.' },
+    allowlist: {
+      type: 'boolean',
+      description: 'Only listed tokens may call it. Default: on if `allowedTokenIds` has any.',
+    },
     allowedTokenIds: {
       ...names,
       default: [],

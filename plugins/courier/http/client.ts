@@ -1,9 +1,10 @@
 import { createSecureContext, type SecureContextOptions } from 'node:tls'
 import type { EgressSettings } from '../../../sdk/index.js'
-import { endOfTurn, errorCode, NEVER } from '../../../sdk/kit/index.js'
+import { errorCode, NEVER } from '../../../sdk/kit/index.js'
 import { type Answer, Connection, type Pending } from './connection.js'
 import type { ConnectOptions } from './connector.js'
 import { permittedAddresses } from './egress.js'
+import { endOfTurn } from './turn.js'
 
 export interface HttpRequest {
   /** Scheme, host and port. Nothing in `path` can change it. */

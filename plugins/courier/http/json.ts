@@ -106,3 +106,6 @@ export function fieldReader(name: string): (root: Json) => Json | undefined {
     return nested === undefined ? child(root, name) : nested
   }
 }
+
+/** Whether JSON takes the text as a number, as it stands and with no exponent. */
+export const isJsonDecimal = (text: string): boolean => /^-?(0|[1-9]\d*)(\.\d+)?$/.test(text)

@@ -1,16 +1,10 @@
 import { hash } from 'node:crypto'
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import { columnValue, type Host, type TableId } from '../../../sdk/index.js'
-import { endOfTurn, errorMessage } from '../../../sdk/kit/index.js'
+import { errorMessage } from '../../../sdk/kit/index.js'
+import { endOfTurn } from '../http/turn.js'
 import { encodeRow } from '../queue/format.js'
-import {
-  type Accepted,
-  type Delivery,
-  dedupeWindowMs,
-  KEY_REUSED,
-  type Queue,
-  STORAGE_UNAVAILABLE,
-} from '../queue/queue.js'
+import { type Accepted, type Delivery, KEY_REUSED, type Queue, STORAGE_UNAVAILABLE } from '../queue/queue.js'
 import { Answers } from './answers.js'
 import { mayCall } from './callers.js'
 import { describeCollection } from './openapi.js'
@@ -19,7 +13,7 @@ import { InboundRequest } from './request.js'
 import type { CompiledEndpoint, Route, Routes } from './routes.js'
 import type { SourceSettings } from './settings.js'
 import type { RunSql, SqlAnswer } from './sql-endpoint.js'
-import { SqlRepeats } from './sql-repeats.js'
+import type { SqlRepeats } from './sql-repeats.js'
 import { type Upload, Uploads } from './uploads.js'
 
 /** What is known of a request so far. */
@@ -39,20 +33,19 @@ const digest = (parts: unknown[]): string => hash('sha256', JSON.stringify(parts
 export class Intake {
   readonly uploads: Uploads
   readonly answers: Answers
-  readonly sqlRepeats: SqlRepeats
   /** Endpoints that would go again, and strand their rows, if the change that brings them were turned back. */
   readonly #onTrial = new Set<TableId>()
 
   constructor(
     private readonly host: Host,
     private readonly queue: Queue,
+    private readonly sqlRepeats: SqlRepeats,
     /** Swapped whole when definitions change. A request is bound by those that stand when its body is in. */
     public routes: Routes,
     public settings: SourceSettings,
   ) {
     this.uploads = new Uploads(settings)
     this.answers = new Answers(host)
-    this.sqlRepeats = new SqlRepeats(host, () => dedupeWindowMs(this.settings))
     this.#noteTrial([])
   }
 
@@ -60,7 +53,7 @@ export class Intake {
   async redefine(routes: Routes, settings: SourceSettings): Promise<void> {
     const known = this.routes.tables
     this.routes = routes
-    this.settings = this.uploads.limits = this.queue.limits = settings
+    this.settings = this.uploads.limits = this.queue.limits = this.sqlRepeats.limits = settings
     this.#noteTrial(known)
     await this.uploads.answered()
   }

@@ -130,6 +130,10 @@ export class Fields {
     return typeof value === 'string' ? this.#unescape(value) : value
   }
 
+  get names(): string[] {
+    return [...this.#values.keys()].filter((name) => typeof name === 'string')
+  }
+
   #unescape(text: string): string | Misfit {
     const byte = (_: string, hex: string): string => String.fromCharCode(Number.parseInt(hex, 16))
     return decode(text.replaceAll('+', ' ').replace(/%([0-9a-f]{2})/gi, byte), this.decoder)

@@ -8,6 +8,7 @@ import { Intake } from './intake.js'
 import { type HttpListener, identityOf, startListener } from './listener.js'
 import { Routes } from './routes.js'
 import { type SourceSettings, sourceSettingsSchema } from './settings.js'
+import { SqlRepeats } from './sql-repeats.js'
 
 /** What a bound socket can't change. */
 const socketOf = (settings: SourceSettings): string =>
@@ -37,7 +38,10 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
   async open(settings, host): Promise<Source<SourceSettings>> {
     const routes = new Routes(servedCollections(settings, host.resources), settings.inboundPathPrefix)
     const queue = await openQueue(host, settings)
-    const intake = new Intake(host, queue, routes, settings)
+    const sqlRepeats = await SqlRepeats.open(host, settings).catch((error) =>
+      queue.close().then(() => Promise.reject(error)),
+    )
+    const intake = new Intake(host, queue, sqlRepeats, routes, settings)
     let listener: HttpListener | undefined
     reportQueue(host, queue)
     return {
@@ -46,7 +50,7 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
       commit: (all) => queue.commit(all),
       backlog: (cursors) => queue.backlog(cursors),
       destroy: async () => queue.destroy?.(),
-      close: () => intake.sqlRepeats.close().then(() => queue.close()),
+      close: () => sqlRepeats.close().then(() => queue.close()),
 
       async listen() {
         listener = await startListener(intake, () => intake.obstacle())

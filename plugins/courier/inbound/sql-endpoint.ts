@@ -6,23 +6,15 @@ import {
   type Row,
   type Table,
   type TableAccess,
-  type Value,
 } from '../../../sdk/index.js'
-import {
-  compareValues,
-  errorMessage,
-  isJsonDecimal,
-  looksMasked,
-  suggest,
-  valueBoolean,
-  valueText,
-} from '../../../sdk/kit/index.js'
+import { compareValues, errorMessage, suggest, valueText } from '../../../sdk/kit/index.js'
 import { placeholdersOf, wireName } from '../definitions/common.js'
 import { type InboundEndpoint, pathOf, sqlOperationOf } from '../definitions/inbound.js'
-import { isJsonObject, type Json, JsonNumber, jsonText } from '../http/json.js'
+import { isJsonObject } from '../http/json.js'
 import { compileBind } from './bind.js'
 import { Problem } from './problem.js'
 import type { InboundRequest } from './request.js'
+import { fromJson, fromText, rowJson } from './sql-values.js'
 
 export interface SqlAnswer {
   readonly status: number
@@ -41,6 +33,12 @@ export function compileSql(endpoint: InboundEndpoint, { agent, name }: NonNullab
   const unbound = placeholders.filter(
     (placeholder) => !endpoint.bindings.some((bound) => bound.location === 'PATH' && wireName(bound) === placeholder),
   )
+
+  const parameters = [
+    ...endpoint.bindings.filter(({ location }) => location === 'QUERY').map(wireName),
+    'limit',
+    'cursor',
+  ]
 
   async function run(request: InboundRequest, access: TableAccess): Promise<SqlAnswer> {
     const { table } = access
@@ -62,6 +60,7 @@ export function compileSql(endpoint: InboundEndpoint, { agent, name }: NonNullab
     }
 
     if (operation === 'LIST') {
+      refuseIdleFilters(request, table, parameters)
       const { rows, next = null } = await access.list(address, limitOf(request, maxRows), parameter(request, 'cursor'))
       return {
         status: 200,
@@ -104,6 +103,13 @@ function definedColumn(table: Table, name: string): Column {
   )
 }
 
+/** A caller who meant to filter must not get every row instead. Other parameters, such as a cache buster, pass. */
+function refuseIdleFilters({ query }: InboundRequest, { columns }: Table, parameters: readonly string[]): void {
+  const likely = new Set([...parameters, ...columns.map(({ name }) => name)].map((name) => name.toLowerCase()))
+  const idle = query.names.find((name) => likely.has(name.toLowerCase()) && !parameters.includes(name))
+  if (idle) throw new Problem('BAD_VALUES', `This list takes no "${idle}". It takes: ${parameters.join(', ')}.`)
+}
+
 function parameter(request: InboundRequest, name: string): string | undefined {
   const text = request.query.get(name)
   if (typeof text === 'object') throw new Problem('BAD_VALUES', `"${name}": ${text.message}`)
@@ -129,54 +135,4 @@ function bodyRow({ json }: InboundRequest, table: Table, address: Row): Row {
     throw new Problem('BAD_VALUES', `"${name}" differs between the path and the body.`)
   })
   return Object.fromEntries(entries)
-}
-
-function fromJson(column: Column, given: Json): Value {
-  if (given === null) return null
-  if (column.array && Array.isArray(given))
-    return given.map((item) => fromJson({ ...column, array: column.type !== 'json' }, item))
-  // The host refuses a mask in a text column. In any other it would not get that far as it was written.
-  if (looksMasked(given) && column.type !== 'text')
-    throw new Problem('BAD_VALUES', `"${column.name}" is a mask. Send the real value, or leave it out.`)
-  const isText = typeof given === 'string' && column.type !== 'json'
-  return fromText(column, isText ? given : given instanceof JsonNumber ? given.text : jsonText(given))
-}
-
-function fromText({ name, type }: Column, text: string): Value {
-  const checked = type === 'integer' || type === 'decimal' || type === 'float' || type === 'boolean'
-  const fits =
-    type === 'binary'
-      ? /^[\w+/-]*={0,2}$/.test(text) && text.replace(/=+$/, '').length % 4 !== 1
-      : !checked || (text.trim() !== '' && compareValues(type, text, text) === 0)
-  if (!fits)
-    throw new Problem(
-      'BAD_VALUES',
-      `"${name}" takes a value of the type ${type}${type === 'binary' ? ', as Base64' : ''}.`,
-    )
-  if (type === 'float' && /\d/.test(text) && !Number.isFinite(Number(text)))
-    throw new Problem('BAD_VALUES', `"${name}" is too large for a float.`)
-  if (type === 'binary') return Buffer.from(text, 'base64')
-  return type === 'float' ? Number(text) : type === 'boolean' ? valueBoolean(text) === true : text
-}
-
-function rowJson(columns: readonly Column[], row: Row): string {
-  return `{${columns.map((column) => `${JSON.stringify(column.name)}:${valueJson(column, row[column.name] ?? null)}`)}}`
-}
-
-/** Numbers and JSON go out bare, with every digit. A mask, or whatever else SQLite let in, goes as text. */
-function valueJson(column: Column, value: Value): string {
-  if (value === null || typeof value === 'boolean') return String(value)
-  if (Array.isArray(value)) return `[${value.map((item) => valueJson(column, item))}]`
-  const text = valueText(value)
-  const isNumber = column.type === 'integer' || column.type === 'decimal' || column.type === 'float'
-  return (isNumber ? isJsonDecimal(text) : column.type === 'json' && isJson(text)) ? text : JSON.stringify(text)
-}
-
-function isJson(text: string): boolean {
-  try {
-    JSON.parse(text)
-    return true
-  } catch {
-    return false
-  }
 }

@@ -1,6 +1,14 @@
-import type { Host } from '../../../sdk/index.js'
+import type { Database, Host } from '../../../sdk/index.js'
 import { errorMessage, sleep } from '../../../sdk/kit/index.js'
-import { type Delivery, KEY_REUSED, STORAGE_UNAVAILABLE } from '../queue/queue.js'
+import {
+  type Delivery,
+  DISK_NEARLY_FULL,
+  dedupeWindowMs,
+  KEY_REUSED,
+  MB,
+  type QueueLimits,
+  STORAGE_UNAVAILABLE,
+} from '../queue/queue.js'
 import { purgeIntervalMs, Repeats } from '../queue/repeats.js'
 import { Problem } from './problem.js'
 import type { SqlAnswer } from './sql-endpoint.js'
@@ -18,52 +26,53 @@ interface Kept extends SqlAnswer {
  */
 export class SqlRepeats {
   readonly #closed = new AbortController()
-  /** Opened for the first named write, so that a source which gets none has no such database. */
-  #repeats: Repeats<Kept> | undefined
-  #purging: Promise<void> | undefined
+  readonly #repeats: Repeats<Kept>
+  readonly #purging: Promise<void>
 
-  constructor(
+  private constructor(
     private readonly host: Host,
-    private readonly windowMs: () => number,
-  ) {}
+    private readonly database: Database,
+    public limits: QueueLimits,
+  ) {
+    this.#repeats = new Repeats(database)
+    if (database.damage) this.#report(`${database.damage}. Restore a backup, or forget them: courier run --accept-loss`)
+    this.#purging = this.#purge()
+  }
+
+  static async open(host: Host, limits: QueueLimits): Promise<SqlRepeats> {
+    return new SqlRepeats(host, await host.database('sql-repeats', FORMAT), limits)
+  }
 
   /** The first answer to this delivery. `write` is called only if there is none. A refusal is not kept. */
   async once({ name, content }: Delivery, write: () => Promise<SqlAnswer>): Promise<SqlAnswer> {
-    let first: Kept
-    try {
-      const repeats = this.#repeats ?? (await this.#open())
-      first = await repeats.once(name, async () => {
-        const kept = { ...(await write()), content }
-        // The row is there, so the caller must hear that, or it would send it again.
-        await repeats.database.write(repeats.record(name, kept)).catch((error) => this.#report(error))
-        return kept
-      })
-    } catch (error) {
+    const { database } = this
+    if (database.damage) throw STORAGE_UNAVAILABLE
+    const writeAndKeep = async (): Promise<Kept> => {
+      if ((await database.freeBytes()) < this.limits.minFreeDiskMb * MB) throw DISK_NEARLY_FULL
+      const kept = { ...(await write()), content }
+      // The row is there, so the caller must hear that, or it would send it again.
+      await database.write(this.#repeats.record(name, kept)).catch((error) => this.#report(error))
+      return kept
+    }
+    const first = await this.#repeats.once(name, writeAndKeep).catch((error) => {
       if (error instanceof Problem) throw error
       this.#report(error)
       throw STORAGE_UNAVAILABLE
-    }
+    })
     if (first.content !== content) throw KEY_REUSED
     return first
   }
 
-  async #open(): Promise<Repeats<Kept>> {
-    const database = await this.host.database('sql-repeats', FORMAT)
-    this.#repeats ??= new Repeats(database)
-    this.#purging ??= this.#purge(this.#repeats)
-    return this.#repeats
-  }
-
-  async #purge(repeats: Repeats<Kept>): Promise<void> {
+  async #purge(): Promise<void> {
     const { signal } = this.#closed
-    while (!signal.aborted) {
-      await repeats.purge(this.windowMs(), signal).catch((error) => this.#report(error))
-      await sleep(purgeIntervalMs(this.windowMs()), signal)
+    while (!signal.aborted && !this.database.damage) {
+      await this.#repeats.purge(dedupeWindowMs(this.limits), signal).catch((error) => this.#report(error))
+      await sleep(purgeIntervalMs(dedupeWindowMs(this.limits)), signal)
     }
   }
 
-  #report(error: unknown): void {
-    this.host.log.error(`The Idempotency-Keys of SQL endpoints can't be read or stored: ${errorMessage(error)}`)
+  #report(cause: unknown): void {
+    this.host.log.error(`The Idempotency-Keys of SQL endpoints can't be read or stored: ${errorMessage(cause)}`)
   }
 
   async close(): Promise<void> {

@@ -1,6 +1,7 @@
 import { rejected, type Table, type Value } from '../../../sdk/index.js'
-import { isJsonDecimal, plainDecimal, valueBoolean, valueText } from '../../../sdk/kit/index.js'
+import { plainDecimal, valueBoolean, valueText } from '../../../sdk/kit/index.js'
 import type { OutboundBinding, OutboundEndpoint } from '../definitions/outbound.js'
+import { isJsonDecimal } from '../http/json.js'
 
 type Present = Exclude<Value, null>
 

@@ -1,5 +1,5 @@
 import type { Backlog, Database, TableId } from '../../../sdk/index.js'
-import { Wakeup } from '../../../sdk/kit/index.js'
+import { entriesUnder, Wakeup } from '../../../sdk/kit/index.js'
 import {
   confirmedKey,
   entryRange,
@@ -9,7 +9,6 @@ import {
   readMark,
   rowsOf,
   START,
-  under,
   writeMark,
 } from './format.js'
 
@@ -54,7 +53,7 @@ export class Chains {
       ['t/', 'tail'],
       ['u/', 'confirmed'],
     ] as const) {
-      for await (const [key, value] of entriesIn(this.database, prefix)) this.of(key.slice(2))[end] = readMark(value)
+      for await (const [key, value] of entriesUnder(this.database, prefix)) this.of(key.slice(2))[end] = readMark(value)
     }
     this.advance(Math.max(0, ...[...this.byTable.values()].map(({ tail }) => tail.sequence)))
   }
@@ -106,13 +105,5 @@ export class Chains {
       ])
       chain.confirmed = confirmed
     }
-  }
-}
-
-export async function* entriesIn(database: Database, prefix: string): AsyncGenerator<[string, Uint8Array]> {
-  const range = under(prefix)
-  for (let page = await database.read(range); page.length > 0; ) {
-    yield* page
-    page = await database.read({ ...range, gt: page.at(-1)?.[0] ?? range.lte })
   }
 }

@@ -1,5 +1,6 @@
 import type { Backlog, ChangeBatch, Cluster, Cursor, Host, Position, TableId } from '../../../sdk/index.js'
-import { endOfTurn, errorMessage, sleep } from '../../../sdk/kit/index.js'
+import { sleep } from '../../../sdk/kit/index.js'
+import { endOfTurn } from '../http/turn.js'
 import { type Appending, packBatch } from './cluster-batch.js'
 import { Growth, readCluster } from './cluster-reader.js'
 import { adoptRepeats, purgeRepeats } from './cluster-repeats.js'
@@ -15,8 +16,10 @@ import {
   neededOf,
   type Queue,
   type QueueLimits,
+  refusalOfAll,
   STORAGE_UNAVAILABLE,
   type Usage,
+  writeFailure,
 } from './queue.js'
 import { purgeIntervalMs } from './repeats.js'
 
@@ -62,8 +65,7 @@ export class ClusterQueue implements Queue {
   }
 
   obstacle(tables: readonly TableId[]): string | undefined {
-    const freest = tables.find((table) => !this.#refusal(table)) ?? tables[0]
-    return this.cluster.trouble() ?? this.#failure ?? this.#refusal(freest)?.detail
+    return this.cluster.trouble() ?? this.#failure ?? refusalOfAll(tables, (table) => this.#refusal(table))
   }
 
   #refusal(table?: TableId): ReturnType<typeof backlogRefusal> {
@@ -136,9 +138,7 @@ export class ClusterQueue implements Queue {
   }
 
   #failed(error: unknown): void {
-    if (!this.#failure)
-      this.host.log.error(`Rows are refused until the queue can be written again: ${errorMessage(error)}`)
-    this.#failure = `The queue can't be written: ${errorMessage(error)}`
+    this.#failure = writeFailure(this.host, error, this.#failure)
   }
 
   async #keepUp(): Promise<void> {

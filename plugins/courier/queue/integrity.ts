@@ -1,6 +1,6 @@
 import type { Database, TableId } from '../../../sdk/index.js'
-import { errorCode } from '../../../sdk/kit/index.js'
-import { type Chains, entriesIn } from './chains.js'
+import { entriesUnder, errorCode } from '../../../sdk/kit/index.js'
+import type { Chains } from './chains.js'
 import { confirmedKey, DAMAGE_KEY, lastSequenceOf, type Mark, readMark, rowsOf, tailKey, writeMark } from './format.js'
 import { BrokenChain } from './reader.js'
 
@@ -15,7 +15,7 @@ export async function findGaps(chains: Chains): Promise<string[]> {
     if (sequence > last) gaps.push(new BrokenChain(table, last, sequence).message)
   }
   try {
-    for await (const [key, entry] of entriesIn(chains.database, 'e/')) {
+    for await (const [key, entry] of entriesUnder(chains.database, 'e/')) {
       expect(tableOf(key), readMark(entry).sequence)
       reached.set(tableOf(key), Math.max(lastSequenceOf(key), reached.get(tableOf(key)) ?? 0))
     }
@@ -32,7 +32,7 @@ export async function relink(chains: Chains): Promise<void> {
   const { database } = chains
   const tails = new Map<TableId, Mark>([...chains.byTable].map(([table, { confirmed }]) => [table, confirmed]))
   const pending = new Rewrites(database)
-  for await (const [key, entry] of entriesIn(database, 'e/')) {
+  for await (const [key, entry] of entriesUnder(database, 'e/')) {
     const table = tableOf(key)
     const before = tails.get(table) ?? chains.of(table).confirmed
     const sequence = lastSequenceOf(key)

@@ -11,6 +11,7 @@ import {
   backlogRefusal,
   commitTimer,
   type Delivery,
+  DISK_NEARLY_FULL,
   dedupeWindowMs,
   type FirstAnswer,
   keptCursor,
@@ -18,8 +19,10 @@ import {
   neededOf,
   type Queue,
   type QueueLimits,
+  refusalOfAll,
   STORAGE_UNAVAILABLE,
   type Usage,
+  writeFailure,
 } from './queue.js'
 import { readChanges } from './reader.js'
 import { purgeIntervalMs, Repeats } from './repeats.js'
@@ -99,14 +102,12 @@ export class LocalQueue implements Queue {
   }
 
   obstacle(tables: readonly TableId[]): string | undefined {
-    const freest = tables.find((table) => !this.#refusal(table)) ?? tables[0]
-    return this.#damage ?? this.#failure ?? this.#refusal(freest)?.detail
+    return this.#damage ?? this.#failure ?? refusalOfAll(tables, (table) => this.#refusal(table))
   }
 
   #refusal(table?: TableId): Problem | undefined {
     if (this.#damage || this.#failure) return STORAGE_UNAVAILABLE
-    if (this.#freeBytes < this.limits.minFreeDiskMb * MB)
-      return new Problem('STORAGE_UNAVAILABLE', 'The disk is nearly full ("minFreeDiskMb").')
+    if (this.#freeBytes < this.limits.minFreeDiskMb * MB) return DISK_NEARLY_FULL
     let [own, total] = [0, 0]
     for (const [name, { tail, confirmed }] of this.chains.byTable) {
       total += tail.bytes - confirmed.bytes
@@ -170,9 +171,7 @@ export class LocalQueue implements Queue {
 
   async #failed(error: unknown): Promise<void> {
     if (isDamage(error)) return this.#damaged(errorMessage(error))
-    if (!this.#failure)
-      this.host.log.error(`Rows are refused until the queue can be written again: ${errorMessage(error)}`)
-    this.#failure = `The queue can't be written: ${errorMessage(error)}`
+    this.#failure = writeFailure(this.host, error, this.#failure)
   }
 
   /** Acceptance resumes by itself, even if a load balancer has stopped sending requests. */

@@ -1,4 +1,5 @@
 import type { Backlog, ChangeBatch, Cursor, Host, Position, TableId } from '../../../sdk/index.js'
+import { errorMessage } from '../../../sdk/kit/index.js'
 import { Problem } from '../inbound/problem.js'
 
 export interface QueueLimits {
@@ -57,12 +58,27 @@ export type FirstAnswer = [sequence: number, count: number, content: string | nu
 export const MB = 2 ** 20
 /** What a caller is told. It names no path and no server. */
 export const STORAGE_UNAVAILABLE = new Problem('STORAGE_UNAVAILABLE', "Rows can't be stored just now.")
+export const DISK_NEARLY_FULL = new Problem('STORAGE_UNAVAILABLE', 'The disk is nearly full ("minFreeDiskMb").')
 export const KEY_REUSED = new Problem('IDEMPOTENCY_KEY_REUSED', 'This Idempotency-Key came with another row before.')
 
 export const dedupeWindowMs = ({ dedupeWindowHours }: QueueLimits): number => dedupeWindowHours * 3_600_000
 
 export function commitTimer({ metrics }: Host): (seconds: number) => void {
   return metrics.histogram('http_source_commit_seconds', 'How long a group of rows takes to become durable.')
+}
+
+/** Logs the first of a series of failed writes. Answers the obstacle that stands until one succeeds. */
+export function writeFailure({ log }: Host, error: unknown, earlier: string | undefined): string {
+  if (!earlier) log.error(`Rows are refused until the queue can be written again: ${errorMessage(error)}`)
+  return `The queue can't be written: ${errorMessage(error)}`
+}
+
+/** Why rows are refused, if they are at every one of these endpoints. */
+export function refusalOfAll(
+  tables: readonly TableId[],
+  refusalOf: (table?: TableId) => Problem | undefined,
+): string | undefined {
+  return refusalOf(tables.find((table) => !refusalOf(table)) ?? tables[0])?.detail
 }
 
 /** Takes the unconfirmed bytes of one endpoint, and those of all. */

@@ -16,18 +16,18 @@ export class Repeats<Answer> {
   /** Seeking across deleted keys is slow, so each purge starts where the last one ended. */
   #purged = 's/'
 
-  constructor(readonly database: Database) {}
+  constructor(private readonly database: Database) {}
 
   /** The first answer to this delivery. `run` is called only if there is none, and must store its `record`. */
   once(name: string, run: () => Promise<Answer>): Promise<Answer> {
-    let first = this.#underWay.get(name)
-    if (!first) {
-      first = this.database
-        .get(`r/${name}`)
-        .then((stored) => (stored ? readRepeat<Answer>(stored) : run()))
-        .finally(() => this.#underWay.delete(name))
-      this.#underWay.set(name, first)
-    }
+    const underWay = this.#underWay.get(name)
+    // A refusal is that request's own: this one may hold other values.
+    if (underWay) return underWay.catch(() => this.once(name, run))
+    const first = this.database
+      .get(`r/${name}`)
+      .then((stored) => (stored ? readRepeat<Answer>(stored) : run()))
+      .finally(() => this.#underWay.delete(name))
+    this.#underWay.set(name, first)
     return first
   }
 

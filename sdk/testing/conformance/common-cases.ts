@@ -19,7 +19,7 @@ export interface Bench {
   close(): Promise<void>
 }
 
-export const hasSecrets = (schema: unknown): boolean => JSON.stringify(schema).includes('"writeOnly":true')
+const hasSecrets = (schema: unknown): boolean => JSON.stringify(schema).includes('"writeOnly":true')
 
 export const commonCases: Case<Bench>[] = [
   {

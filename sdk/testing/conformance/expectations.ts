@@ -13,12 +13,10 @@ export function insistEqual(actual: unknown, expected: unknown, advice: string):
   insist(isDeepStrictEqual(actual, expected), `${advice}\nExpected: ${show(expected)}\nFound: ${show(actual)}`)
 }
 
-export async function within<T>(ms: number, promise: Promise<T>, advice: string): Promise<T> {
-  let timer: NodeJS.Timeout | undefined
-  const late = new Promise<never>((_, reject) => {
-    timer = setTimeout(() => reject(new Error(advice)), ms)
-  })
-  return Promise.race([promise, late]).finally(() => clearTimeout(timer))
+export function withMethods<Agent>(agent: Agent, ...methods: (keyof Agent & string)[]): Agent {
+  const missing = methods.filter((name) => typeof agent?.[name] !== 'function')
+  insist(missing.length === 0, `The agent that open() answers needs these methods: ${missing.join(', ')}.`)
+  return agent
 }
 
 export function row(id: number | string, values: Row = {}): Row {

@@ -1,7 +1,8 @@
 import type { Change, ChangeBatch, Cursor, Listener, Plugin, Position, Row, Source } from '../../index.js'
+import { within } from '../../kit/index.js'
 import type { MemoryHost } from '../host.js'
 import type { Bench } from './common-cases.js'
-import { insist, row, within } from './expectations.js'
+import { insist, row, withMethods } from './expectations.js'
 import type { HandleWatch } from './handles.js'
 import type { SourceRig } from './rigs.js'
 
@@ -27,7 +28,7 @@ export class SourceBench implements Bench {
   }
 
   async open(settings = this.rig.settings): Promise<void> {
-    this.#source = await this.host.openSource(this.plugin, settings)
+    this.#source = withMethods(await this.host.openSource(this.plugin, settings), 'anchor', 'changes', 'close')
     await this.source.commit?.(this.#committed)
     this.listener = await this.source.listen?.()
   }
@@ -107,7 +108,7 @@ export const movedTo = (cursors: readonly Cursor[], position: Position): Cursor[
 
 export const idOf = ({ after, before }: Change): string => String((after ?? before)?.id)
 
-export class Stream {
+class Stream {
   readonly batches: ChangeBatch[] = []
   readonly #abort = new AbortController()
   #iterator: AsyncIterator<ChangeBatch>

@@ -1,7 +1,8 @@
 import { type Plan, type Plugin, type Row, type Table, type Target, tableId, type Write } from '../../index.js'
+import { within } from '../../kit/index.js'
 import type { MemoryHost } from '../host.js'
 import type { Bench } from './common-cases.js'
-import { byId, insist, insistEqual, row, within } from './expectations.js'
+import { byId, insist, insistEqual, row, withMethods } from './expectations.js'
 import type { HandleWatch } from './handles.js'
 import { FIXTURE, type TargetRig } from './rigs.js'
 
@@ -43,7 +44,7 @@ export class TargetBench implements Bench {
     )
     const table = found ?? fixture
     this.#key = table.key
-    this.#target = await this.host.openTarget(this.plugin, settings)
+    this.#target = withMethods(await this.host.openTarget(this.plugin, settings), 'prepare', 'write', 'close')
     this.plan = await this.target.prepare(table, [this.rig.adapt ? table : fixture])
     insist(this.plan?.maxRows >= 1, 'prepare() must answer a plan with "maxRows" of 1 or more.')
   }

@@ -117,6 +117,7 @@ function TokenLists({ values, onChange }: { values: Values; onChange(values: Val
   const tokens = data?.filter(
     ({ state, permissionScopes }) => state === 'active' && permissionScopes.includes('gluesync.https_agent'),
   )
+  const allowlist = Boolean(values.allowlist ?? (values.allowedTokenIds as string[] | undefined)?.length)
   const box = (list: string, label: string, { id, name, formerIds = [] }: TokenInfo): JSX.Element => {
     const listed = (values[list] ?? []) as string[]
     const others = listed.filter((other) => other !== id && !formerIds.includes(other))
@@ -125,15 +126,13 @@ function TokenLists({ values, onChange }: { values: Values; onChange(values: Val
         bare
         label={`${label} ${name}`}
         value={others.length < listed.length}
-        onChange={(on) => onChange({ ...values, [list]: on ? [...others, id] : others })}
+        onChange={(on) => onChange({ ...values, allowlist, [list]: on ? [...others, id] : others })}
       />
     )
   }
   const rows = (tokens ?? []).map((token) => [
     token.name,
-    !values.allowlist || token.collections.includes(String(values.name))
-      ? 'yes'
-      : box('allowedTokenIds', 'Allow', token),
+    !allowlist || token.collections.includes(String(values.name)) ? 'yes' : box('allowedTokenIds', 'Allow', token),
     box('blockedTokenIds', 'Block', token),
   ])
   return (
@@ -142,8 +141,8 @@ function TokenLists({ values, onChange }: { values: Values; onChange(values: Val
       <div class="checks">
         <Checkbox
           label="Only listed tokens"
-          value={values.allowlist === true}
-          onChange={(allowlist) => onChange({ ...values, allowlist })}
+          value={allowlist}
+          onChange={(on) => onChange({ ...values, allowlist: on })}
         />
       </div>
       {tokens?.length === 0 ? (

@@ -52,7 +52,7 @@ export function Preview({ endpoint, collection, onPropose }: Props): JSX.Element
     const result = await api<Result>('POST', '/api-agent/inbound/preview', { endpoint: saveable(endpoint), ...request })
     const sent: Request = { ...result.sample, ...request }
     const parts = [
-      `curl -X ${endpoint.httpVerb} ${quoted((await rootFor(collection, pipelines)) + sent.url)}`,
+      `curl --globoff -X ${endpoint.httpVerb} ${quoted((await rootFor(collection, pipelines)) + sent.url)}`,
       '-H "Authorization: Bearer $TOKEN"',
       ...Object.entries(sent.headers).map(([name, value]) => `-H ${quoted(`${name}: ${value}`)}`),
       ...(sent.body ? [`--data-raw ${quoted(sent.body)}`] : []),
