@@ -54,7 +54,7 @@ function describe(pipelines: readonly PipelineStatus[], nodes: readonly NodeStat
   const overview =
     rows.length > 0
       ? table(['TARGET', 'ENTITY', 'STATE', 'LAG', 'DELIVERED', 'PARKED', ...(nodes.length > 0 ? ['NODE'] : [])], rows)
-      : 'There are no entities.'
+      : 'There are no entities. Accepted rows wait in their queue until one is added.'
   const members = nodes.map(({ name, self, lanes, trouble }) => [
     self ? `${name} (this one)` : name,
     lanes,

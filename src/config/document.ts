@@ -27,6 +27,9 @@ export class ConfigError extends Error {
   }
 }
 
+/** Later ones mostly follow from these. */
+const MAX_SYNTAX_FAULTS = 5
+
 export function objectDocument(value: unknown, baseDir: string): ConfigDocument {
   const step = (key: string | number): string => (typeof key === 'number' ? `[${key}]` : `.${key}`)
   return { value, unfilled: value, baseDir, faults: [], locate: (path) => `config${path.map(step).join('')}:` }
@@ -49,10 +52,14 @@ export function fileDocument(file: string, env: Environment): ConfigDocument {
     const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true, logLevel: 'silent' })
     const problems = [...document.errors, ...document.warnings]
     if (problems.length > 0) {
-      const lines = problems.map(
-        ({ code, message, pos }) => `${at(pos[0])} ${syntaxFault(code, message, text, pos[0])}`,
+      // One slip can derail the parser for the rest of its line, so only a line's first fault is told.
+      const firsts = new Map(
+        problems.toReversed().map((problem) => [lineCounter.linePos(problem.pos[0]).line, problem]),
       )
-      throw new ConfigError([...new Set(lines)])
+      const lines = [...firsts.values()]
+        .toReversed()
+        .map(({ code, message, pos }) => `${at(pos[0])} ${syntaxFault(code, message, text, pos[0])}`)
+      throw new ConfigError(lines.slice(0, MAX_SYNTAX_FAULTS))
     }
     visit(document, {
       // YAML would read 0123 as 123 and round long numbers. Such a value stays as written until its use is known.
@@ -79,7 +86,11 @@ export function fileDocument(file: string, env: Environment): ConfigDocument {
 function syntaxFault(code: string, message: string, text: string, offset: number): string {
   const line = text.slice(text.lastIndexOf('\n', offset - 1) + 1).split('\n', 1)[0] ?? ''
   if (code === 'TAG_RESOLVE_FAILED') return 'Quote a value that starts with "!".'
-  const hint = /[{[].*[^"'\s]\{/.test(line) ? ' Inside { } or [ ], quote a value that holds "{".' : ''
+  const hint = /[{[].*[^"'\s]\{/.test(line)
+    ? ' Inside { } or [ ], quote a value that holds "{".'
+    : /: +\{\w+\}/.test(line)
+      ? ' Quote a value that starts with "{".'
+      : ''
   return `${message.replace(/(: |(?<=escape sequence) ).*/s, '')}.${hint}`
 }
 

@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs'
 import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { resolve } from 'import-meta-resolve'
@@ -28,6 +29,8 @@ async function importPlugin(name: string, baseDir: string): Promise<unknown> {
     const remedy = `Install it beside the configuration, or use one that is built in: ${[...BUILT_IN.keys()].join(', ')}`
     throw new Error(`Plugin "${name}" was not found. ${remedy}. (${errorMessage(error)})`)
   }
+  if (specifier.startsWith('file:') && statSync(new URL(specifier), { throwIfNoEntry: false })?.isDirectory())
+    throw new Error(`Plugin "${name}" is a folder. Name its main file, such as index.js.`)
   try {
     return (await import(specifier)).default
   } catch (error) {

@@ -64,7 +64,7 @@ export const entitySchema = {
       minItems: 1,
       items: { enum: ['Insert', 'Update', 'Delete'] },
       default: ['Insert', 'Update', 'Delete'],
-      description: 'Which operations pass.',
+      description: 'Which of `Insert`, `Update` and `Delete` pass. Default: all.',
     },
     filter: { type: 'array', items: condition, default: [], description: 'Conditions that must all hold.' },
     snapshot: { type: 'boolean', default: true, description: 'Copy the existing rows first, as Inserts.' },
@@ -145,7 +145,7 @@ export const tokensSchema = {
 } as const
 
 const agent = {
-  plugin: { type: 'string', minLength: 1, description: 'A built-in name, an npm package or a relative path.' },
+  plugin: { type: 'string', minLength: 1, description: "A built-in name, an npm package or a file's relative path." },
   config: { type: 'object', default: {}, description: "The plugin's settings." },
 } as const
 
@@ -254,7 +254,7 @@ export const hubSchema = {
           type: 'array',
           items: { type: 'string', minLength: 1 },
           default: [],
-          description: '`table.column` patterns, with `*`, whose values are shown as `********`.',
+          description: '`table.column` or `column` patterns, with `*`, whose values are shown as `********`.',
         },
       },
     },

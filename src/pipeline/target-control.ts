@@ -1,4 +1,4 @@
-import { errorMessage, sleep } from '../../sdk/kit/index.js'
+import { errorMessage, sleep, suggest } from '../../sdk/kit/index.js'
 import type { ParkedEntry, Parking } from '../delivery/parking.js'
 import { Refusal } from '../refusal.js'
 import type { Lane } from './lane.js'
@@ -39,8 +39,16 @@ export class TargetControl {
   /** Copies all entities again, or those with this source or target table. Answers how many. */
   async resync(table: string | undefined): Promise<number> {
     const chosen = this.target.spec.entities.filter(({ source, target }) => [undefined, source, target].includes(table))
-    if (chosen.length === 0)
-      throw new Refusal('NOT_FOUND', `"${this.target.spec.name}" has no entity for ${table ?? 'any table'}.`)
+    if (chosen.length === 0) {
+      const hint =
+        table === undefined
+          ? ''
+          : suggest(
+              table,
+              this.target.spec.entities.map(({ source }) => source),
+            )
+      throw new Refusal('NOT_FOUND', `"${this.target.spec.name}" has no entity for ${table ?? 'any table'}.${hint}`)
+    }
     if (!(await this.target.link.source.slot.get()).snapshot) {
       throw new Refusal(
         'CONFLICT',

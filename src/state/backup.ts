@@ -122,7 +122,8 @@ export async function restoreBackup(file: string, path: string): Promise<void> {
       await rename(join(draft, name), join(path, name))
     await syncFolder(path)
   } catch (error) {
-    throw new Error(`${file} can't be restored: ${errorMessage(error)}.`)
+    const cause = errorMessage(error).replace('incorrect header check', 'It is not a backup')
+    throw new Error(`${file} can't be restored: ${cause}.`)
   } finally {
     await rm(draft, { recursive: true, force: true })
   }

@@ -273,6 +273,7 @@ test('a backup taken under load restores every row accepted before it, with its 
     code: 1,
     stderr: expect.stringContaining("can't be restored"),
   })
+  expect((await courier(dir, 'restore', 'courier.yaml')).stderr).toContain('It is not a backup')
   expect(await courier(dir, 'restore', 'live.backup')).toMatchObject({ code: 0 })
   hub = await runHub(dir)
   expect((await hub.send('DELETE', '/shop/orders/0')).status).toBe(202)

@@ -116,6 +116,12 @@ test.each([
   expect(await faultsOf(onePipeline({ plugin: './mine.js' }), dir)).toMatch(message)
 })
 
+test('a folder is no plugin, and a template with no quotes gets one hint', async () => {
+  expect(await faultsOf(onePipeline({ plugin: './' }))).toMatch(/is a folder. Name its main file/)
+  const { faults } = await faultsIn('a:\n  template: {first} {last}\n').catch((error) => error)
+  expect(faults).toEqual([expect.stringMatching(/:2:.*Quote a value that starts with "\{"/)])
+})
+
 test('a plugin that is not installed is named, beside those that are built in', async () => {
   expect(await faultsOf(onePipeline({ plugin: 'sqllite' }))).toMatch(/Plugin "sqllite" was not found.*sqlite/)
 })
@@ -137,6 +143,7 @@ test.each([
   ],
   [{ bindings: [{ name: 'a', scale: 1 }] }, /"scale" is for NUMBER/],
   [{ path: '/orders/{other}', bindings: [{ ...ID, name: 'other' }] }, /takes POST \/orders\/\{id\} too/],
+  [{ dedupeBinding: 'a', bindings: [{ name: 'a', default: 'x' }] }, /can have no default/],
   [{ operation: 'execute' }, /Stored-procedure/],
 ])('the inbound endpoint %j is refused', async (endpoint, message) => {
   expect(await faultsOf(onePipeline(httpSource([...orderEndpoints(), { name: 'x', ...endpoint }])))).toMatch(message)
