@@ -13,6 +13,7 @@ import {
 import { type PipelineSpec, pipelineKey, type Setup } from './config/setup.js'
 import { hazardsOf } from './pipeline/hazards.js'
 import { Pipeline } from './pipeline/pipeline.js'
+import { Successors } from './pipeline/successors.js'
 import { laneNamesOf, leaseName } from './pipeline/target-lanes.js'
 import { Refusal } from './refusal.js'
 import type { Runtime } from './runtime.js'
@@ -67,10 +68,17 @@ export async function applyChange(runtime: Runtime, candidate: Candidate): Promi
     },
     async after() {
       await cluster?.propose(applied)
-      // Again, for the rows that were accepted since the first look.
-      if (wasAccepting) await refuseHazards()
-      await createDeclaredTokens(access, setup.pipelines, log)
-      await access.save(unknownAccess(access, setup.access))
+      const successors = new Successors()
+      try {
+        for (const pipeline of force ? [] : touched) await successors.anchor(pipeline)
+        // Again, for the rows that were accepted since the first look.
+        if (wasAccepting || successors.any) await refuseHazards()
+        await createDeclaredTokens(access, setup.pipelines, log)
+        await access.save(unknownAccess(access, setup.access))
+      } catch (error) {
+        await successors.forget()
+        throw error
+      }
       await services.store.write(appliedEntries(state, applied))
     },
   })

@@ -11,20 +11,22 @@ interface Receipt {
   readonly applied: Record<string, Position>
   /** The number of the last row that was parked before this write. */
   readonly parked: number
+  /** The parked rows that this write stands for, which the store forgets only after it. */
+  readonly replayed?: readonly number[]
 }
 
 /**
- * What the target says that it has applied, by the entities' epochs. A store that was restored from a backup
- * lacks the rows that were parked since, and then nothing counts as applied: they must be read again.
+ * What the target says that it has applied: positions by the entities' epochs, and parked rows. A store that was restored
+ * from a backup lacks the rows that were parked since, and then no position counts as applied: they must be read again.
  */
-export async function appliedPositions(
+export async function readReceipt(
   target: Target,
   { lane, epoch }: WriteContext,
   lastParked: number,
-): Promise<Record<string, Position>> {
+): Promise<{ applied: Record<string, Position>; replayed: readonly number[] }> {
   const stored = await target.receipt?.(lane, epoch)
-  const receipt: Receipt | undefined = stored && JSON.parse(stored)
-  return receipt && receipt.parked <= lastParked ? receipt.applied : {}
+  const receipt: Receipt | undefined = stored ? JSON.parse(stored) : undefined
+  return { applied: receipt && receipt.parked <= lastParked ? receipt.applied : {}, replayed: receipt?.replayed ?? [] }
 }
 
 /**
@@ -49,9 +51,11 @@ export function sendWithReceipts(
       if (epoch && position && !parked) next[epoch] = position
     }
     if (unsure === undefined || (await target.receipt?.(context.lane, context.epoch)) !== unsure) {
+      const replayed = jobs[0]?.parked && jobs.flatMap(({ parked = [] }) => parked)
       // The same text on a retry, so that it still matches if the first try lands late.
       const receipt =
-        unsure ?? JSON.stringify({ write: randomUUID(), applied: next, parked: parking.lastNumber } satisfies Receipt)
+        unsure ??
+        JSON.stringify({ write: randomUUID(), applied: next, parked: parking.lastNumber, replayed } satisfies Receipt)
       try {
         await target.write(writes, { ...context, receipt })
       } catch (error) {

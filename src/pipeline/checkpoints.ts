@@ -1,6 +1,7 @@
-import type { Cursor, Position, TableId } from '../../sdk/index.js'
+import { randomBytes } from 'node:crypto'
+import type { Cursor, Position, Source, TableId } from '../../sdk/index.js'
 import { oneAtATime } from '../../sdk/kit/index.js'
-import type { PipelineSpec } from '../config/setup.js'
+import type { EntitySpec, PipelineSpec } from '../config/setup.js'
 import type { Store } from '../state/store.js'
 
 export interface SnapshotProgress {
@@ -83,4 +84,17 @@ function oldestOfEach(cursors: readonly Cursor[]): Cursor[] {
     if (!known || position < known.position) oldest.set(`${reader}/${table}`, { reader, table, position })
   }
   return [...oldest.values()]
+}
+
+/** An entity's first checkpoint. */
+export async function anchorOf(
+  source: Source,
+  reader: string,
+  { source: table, target }: EntitySpec,
+  copies: boolean,
+  signal: AbortSignal,
+): Promise<EntityCheckpoint> {
+  const position = await source.anchor(reader, table, signal)
+  const snapshot = copies && source.snapshot ? { rows: 0 } : undefined
+  return { table, target, epoch: randomBytes(8).toString('hex'), position, snapshot }
 }

@@ -97,8 +97,11 @@ function lateArrivals(
     target.entities.flatMap((entity) => {
       const reader = readerName(target.name, entity.lane)
       if (known.some((other) => other.reader === reader && other.id === entity.id)) return []
+      // An entity that leaves may be this one, under its target's old name.
       const writers = known.filter(
-        (other) => other.reader.startsWith(`${target.name}/`) && other.state.target === entity.target,
+        (other) =>
+          other.state.target === entity.target &&
+          (other.reader.startsWith(`${target.name}/`) || !hasEntity(next, other.reader, other.id)),
       )
       if (writers.length === 0) return []
       const judge = ({ rows: count, oldest = '' }: Backlog): string | undefined =>

@@ -6,7 +6,7 @@ import type { Lease } from '../cluster/leases.js'
 import type { Delivery } from '../config/schema.js'
 import { createJob, type Job, type Route } from '../delivery/job.js'
 import type { Parking } from '../delivery/parking.js'
-import { appliedPositions, type Send, sendWithReceipts } from '../delivery/receipts.js'
+import { readReceipt, type Send, sendWithReceipts } from '../delivery/receipts.js'
 import { replayJobs } from '../delivery/replay.js'
 import { type Blockage, Scheduler } from '../delivery/scheduler.js'
 import { type EntityCheckpoint, type LaneCheckpoint, laneCursors, type SnapshotProgress } from './checkpoints.js'
@@ -116,7 +116,8 @@ export class LaneSession {
   async #takeReceipt(): Promise<void> {
     const { target, parking } = this.options
     if (!target.receipt) return
-    const applied = await appliedPositions(target, this.#context, parking.lastNumber)
+    const { applied, replayed } = await readReceipt(target, this.#context, parking.lastNumber)
+    await parking.remove(replayed)
     for (const entity of this.#entities.values()) {
       const position = applied[entity.epoch]
       if (position && position > entity.position) entity.position = position

@@ -1,4 +1,3 @@
-import { randomBytes } from 'node:crypto'
 import { setMaxListeners } from 'node:events'
 import { isDeepStrictEqual } from 'node:util'
 import { type Logger, type Metrics, type Source, type Table, type Target, tableId } from '../../sdk/index.js'
@@ -11,7 +10,7 @@ import type { Parking } from '../delivery/parking.js'
 import type { Blockage } from '../delivery/scheduler.js'
 import { entityMask, hideMasked } from '../masking.js'
 import type { AgentSlot } from './agent-slot.js'
-import type { Checkpoints, LaneCheckpoint } from './checkpoints.js'
+import { anchorOf, type Checkpoints, type LaneCheckpoint } from './checkpoints.js'
 import { LaneSession } from './lane-session.js'
 import { EntityFault, prepareRoutes } from './routes.js'
 import { WriteLog } from './write-log.js'
@@ -167,17 +166,13 @@ export class Lane {
   }
 
   /** The anchor is saved before the first snapshot row is read. Until then the source forgets nothing of the table. */
-  async #anchorEntity(
-    source: Source,
-    { id, source: table, target }: EntitySpec,
-    copies: boolean,
-    signal: AbortSignal,
-  ): Promise<void> {
+  async #anchorEntity(source: Source, entity: EntitySpec, copies: boolean, signal: AbortSignal): Promise<void> {
     const { reader, checkpoints, lease } = this.options
-    const position = await source.anchor(reader, table, signal)
-    const snapshot = copies && source.snapshot ? { rows: 0 } : undefined
-    const { checked } = this.checkpoint[id] ?? {}
-    const anchored = { table, target, epoch: randomBytes(8).toString('hex'), position, snapshot, checked }
+    const { id } = entity
+    const anchored = {
+      ...(await anchorOf(source, reader, entity, copies, signal)),
+      checked: this.checkpoint[id]?.checked,
+    }
     await this.#inTurn(async () => {
       await checkpoints.save(reader, { ...this.checkpoint, [id]: anchored }, lease?.store)
       this.checkpoint[id] = anchored
