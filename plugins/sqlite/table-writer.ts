@@ -27,7 +27,11 @@ export class TableWriter {
     this.#name = quoteName(table.name)
     for (const column of table.columns) {
       const { type } = feeds.flatMap(({ columns }) => columns).find(({ name }) => name === column.name) ?? column
-      this.#columns.set(column.name, { type, toStored: compileToStored(column, type) })
+      // Text that feeds a column of numbers or times is ordered as that column's values are.
+      this.#columns.set(column.name, {
+        type: type === 'text' && column.type !== 'binary' ? column.type : type,
+        toStored: compileToStored(column, type),
+      })
     }
   }
 

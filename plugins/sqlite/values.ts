@@ -78,7 +78,7 @@ export function compileToStored(column: Column, fedAs: ColumnType): (value: Valu
     }
     if (value === null || value instanceof Uint8Array) return value
     // SQLite would store NaN as NULL.
-    if (affinity === 'text' || Array.isArray(value) || Number.isNaN(value)) return valueText(value)
+    if (affinity === 'text' || Array.isArray(value) || Number.isNaN(value)) return valueText(value, fedAs)
     return typeof value === 'boolean' ? BigInt(value) : (value as number)
   }
 }

@@ -2,20 +2,21 @@ import type { ColumnType, Value } from '../index.js'
 import { compareDecimals, plainDecimal } from './decimal.js'
 import { compareInstants, parseInstant } from './time.js'
 
-/** A value as text: floats in plain notation, binary as Base64, arrays as JSON. */
-export function valueText(value: Exclude<Value, null>): string {
+/** A value as text: floats in plain notation, binary as Base64, arrays as JSON. With `itemType`, an array's numbers and JSON are bare. */
+export function valueText(value: Exclude<Value, null>, itemType?: ColumnType): string {
   if (typeof value === 'string') return value
   if (typeof value === 'number') return plainDecimal(value) ?? String(value)
   if (typeof value === 'boolean') return String(value)
   if (value instanceof Uint8Array) return Buffer.from(value).toString('base64')
-  return `[${value.map(itemJson).join(',')}]`
+  return `[${value.map((item) => itemJson(item, itemType)).join(',')}]`
 }
 
-function itemJson(item: Value): string {
+function itemJson(item: Value, type: ColumnType | undefined): string {
   if (item === null) return 'null'
-  const quoted = typeof item === 'string' || item instanceof Uint8Array
-  const text = valueText(item)
-  return quoted || (typeof item === 'number' && !Number.isFinite(item)) ? JSON.stringify(text) : text
+  const text = valueText(item, type)
+  const isNumber = typeof item === 'number' || type === 'integer' || type === 'decimal'
+  const bare = Array.isArray(item) || typeof item === 'boolean' || type === 'json' || (isNumber && /^-?\d/.test(text))
+  return bare ? text : JSON.stringify(text)
 }
 
 const BOOLEANS = new Map<string, boolean>([
@@ -31,6 +32,11 @@ const BOOLEANS = new Map<string, boolean>([
 export function valueBoolean(value: Exclude<Value, null>): boolean | undefined {
   return BOOLEANS.get(valueText(value).toLowerCase())
 }
+
+const ENDS_OF_TIME = new Map([
+  ['infinity', { epochSeconds: Number.MAX_SAFE_INTEGER, fraction: '' }],
+  ['-infinity', { epochSeconds: Number.MIN_SAFE_INTEGER, fraction: '' }],
+])
 
 /** Orders two values as a column of this type would. NaN when either isn't of the type. */
 export function compareValues(type: ColumnType, a: Exclude<Value, null>, b: Exclude<Value, null>): number {
@@ -49,7 +55,7 @@ export function compareValues(type: ColumnType, a: Exclude<Value, null>, b: Excl
     case 'date':
     case 'timestamp':
     case 'timestamptz':
-      return by(parseInstant, compareInstants)
+      return by((text) => ENDS_OF_TIME.get(text) ?? parseInstant(text), compareInstants)
     case 'binary':
       return by((text) => Buffer.from(text, 'base64'), Buffer.compare)
     default:

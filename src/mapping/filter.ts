@@ -1,5 +1,5 @@
 import { type Change, columnValue, type Row, type Table, type Value } from '../../sdk/index.js'
-import { compareValues } from '../../sdk/kit/index.js'
+import { compareValues, valueText } from '../../sdk/kit/index.js'
 import type { Condition } from '../config/schema.js'
 import { sourceColumn, typedValue } from './columns.js'
 
@@ -29,10 +29,14 @@ export function compileCondition({ column: name, op, value }: Condition, source:
     if (value === undefined || Array.isArray(value) !== (op === 'in')) {
       throw new Error(`"${op}" needs ${op === 'in' ? 'a list as its' : 'a single'} "value".`)
     }
-    const wanted = [value].flat().map((item) => typedValue(column, item))
+    // As in SQL, the spaces that pad a CHARACTER(n) don't count.
+    const padded = /^character\(\d+\)$/i.test(column.nativeType ?? '')
+    const bare = (item: Exclude<Value, null>): Exclude<Value, null> =>
+      padded ? valueText(item).replace(/(?<! ) +$/, '') : item
+    const wanted = [value].flat().map((item) => bare(typedValue(column, item)))
     const accepts = ORDERS[op === 'in' ? 'eq' : op]
     // As in SQL, NULL fails every comparison.
-    holds = (found) => found !== null && wanted.some((item) => accepts(compareValues(column.type, found, item)))
+    holds = (found) => found !== null && wanted.some((item) => accepts(compareValues(column.type, bare(found), item)))
   }
   return (row) => {
     const found = columnValue(row, column.name)

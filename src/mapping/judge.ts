@@ -21,7 +21,7 @@ export function judgeMapping(draft: Draft, role: TargetRole): Judgement {
   return {
     faults: [...keyFaults(draft, role), ...feedFaults(draft), ...partialFaults(draft)].map(at),
     unplaced: [...unplacedColumns(draft, role)].map(at),
-    warnings: draft.feeders.flatMap((feeder) => [...risks(feeder, draft)]).map(at),
+    warnings: [...draft.feeders.flatMap((feeder) => [...risks(feeder, draft)]), ...overwrites(draft)].map(at),
   }
 }
 
@@ -60,10 +60,15 @@ function* keyFaults({ entity, source, target, feeders, key, operations }: Draft,
 function* feedFaults({ entity, source, target, feeders, key, operations }: Draft): Generator<string> {
   const fed = feeders.map(({ column }) => column.name)
   if (fed.includes('__proto__')) yield 'A column named "__proto__" can\'t be fed. Set it to null under "columns".'
+  const twin = target
+    ? undefined
+    : fed.find((name) => fed.some((other) => other !== name && other.toLowerCase() === name.toLowerCase()))
+  if (twin)
+    yield `${entity.target} can't be created: "${twin}" and another column differ only in case. Name them apart under "columns".`
   if (operations.length === 0) yield `${entity.source} gives none of the "operations" that are let through.`
   const writesRows = operations.some((op) => op === 'Insert' || (op === 'Update' && !source.partialUpdates))
   const needed = (column: Column): boolean =>
-    writesRows ? isRequired(column) : (target?.deleteCarries?.includes(column.name) ?? false)
+    writesRows ? isRequired(column) : !column.hasDefault && (target?.deleteCarries?.includes(column.name) ?? false)
   const unfed = (target?.columns ?? []).filter((column) => needed(column) && ![...fed, ...key].includes(column.name))
   if (unfed.length > 0) {
     yield `Nothing feeds ${list(unfed.map(({ name }) => name))}, which ${entity.target} requires. Map it under "columns".`
@@ -102,6 +107,18 @@ function* risks({ column: from }: Feeder, { entity, target, operations }: Draft)
   const subject = `"${to.name}" of ${entity.target}`
   if (from.nullable && !to.nullable) yield `${subject} is required, but may be fed NULL. Such a row would be rejected.`
   if (isWider(from, to)) yield `${subject} is narrower than what feeds it. A value that doesn't fit would be rejected.`
+}
+
+/** Mappings that may be meant, and otherwise lose rows without an error. */
+function* overwrites({ entity, source, target, feeders, key }: Draft): Generator<string> {
+  const inKey = feeders.filter(({ column }) => key.includes(column.name)).flatMap(({ inputs }) => inputs)
+  const left = source.key.filter((name) => !inKey.includes(name))
+  if (left.length > 0 && left.length < source.key.length)
+    yield `The key of ${entity.target} lacks ${list(left)}, so rows that differ only there overwrite each other.`
+  const fed = { columns: feeders.map(({ column }) => column) }
+  const { version } = entity
+  if (version !== undefined && [fed, target ?? fed].every((table) => findColumn(table, version)?.type === 'text'))
+    yield `"${version}" is text, so the version 10 is lower than 9. Give it a type of numbers or times.`
 }
 
 function isRequired(column: Column): boolean {

@@ -40,11 +40,19 @@ export function compileMapper({ entity, source, feeders, tests, key, operations 
   const targetKey = keyReader(feed)
   const settles = entity.operations.includes('Update') && entity.operations.includes('Delete')
 
+  // Only here is it known whether an array's items are numbers or text.
+  const readers = feeders.map(({ column: { name, type, array }, read }) => {
+    const to = findColumn(target, name)
+    const asJson = (value: Value | undefined): Value | undefined =>
+      Array.isArray(value) ? valueText(value, type) : value
+    return { name, read: array && to?.type === 'json' && !to.array ? (row: Row) => asJson(read(row)) : read }
+  })
+
   function mapRow(row: Row): Row {
     const mapped: Record<string, Value> = {}
-    for (const { column, read } of feeders) {
+    for (const { name, read } of readers) {
       const value = read(row)
-      if (value !== undefined) mapped[column.name] = value
+      if (value !== undefined) mapped[name] = value
     }
     return mapped
   }

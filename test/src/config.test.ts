@@ -144,6 +144,8 @@ test.each([
   [{ bindings: [{ name: 'a', scale: 1 }] }, /"scale" is for NUMBER/],
   [{ path: '/orders/{other}', bindings: [{ ...ID, name: 'other' }] }, /takes POST \/orders\/\{id\} too/],
   [{ dedupeBinding: 'a', bindings: [{ name: 'a', default: 'x' }] }, /can have no default/],
+  [{ httpVerb: 'PUT', path: '/x/{id}', bulk: true, bindings: [ID, 'a'] }, /would have one key/],
+  [{ when: { header: 'X-Event:', equals: 'a' } }, /is not a header name/],
   [{ operation: 'execute' }, /Stored-procedure/],
 ])('the inbound endpoint %j is refused', async (endpoint, message) => {
   expect(await faultsOf(onePipeline(httpSource([...orderEndpoints(), { name: 'x', ...endpoint }])))).toMatch(message)
@@ -193,6 +195,19 @@ test.each([
   expect(await faultsOf(onePipeline(httpSource(), [sqliteTarget(orderEntities('main.orders', entity))]), dir)).toMatch(
     message,
   )
+})
+
+test("a default doesn't stand in for a column that a Delete lacks", async () => {
+  const tenant = { name: 'tenant', location: 'QUERY', default: 'main' }
+  const source = httpSource([{ name: 't', path: '/t/{id}', operationBinding: 'op', bindings: [ID, 'op', 'tenant'] }])
+  const to = (columns) =>
+    onePipeline(source, [
+      httpTarget({ url: 'https://example.com' }, [{ source: 'shop.t', target: 'crm.orders', columns }], {
+        endpoint: { bindings: [{ name: 'id', location: 'PATH' }, tenant] },
+      }),
+    ])
+  expect(await faultsOf(to({}))).toMatch(/doesn't carry "tenant"/)
+  expect(await faultsOf(to({ tenant: null }))).toBe('')
 })
 
 test('a PATCH can feed only a PATCH, and be filtered only on its key', async () => {

@@ -9,13 +9,22 @@ const columns = Object.entries({ id: 'decimal', First: 'text', last: 'text', tot
 )
 const table = { schema: 's', name: 't', key: ['id'], columns }
 
-function mapperOf(config) {
+function planOf(config, from = table, to = undefined) {
   const { value } = readSettings(entitySchema, { source: 's.t', target: 's.new', ...config }, '.')
   const entity = { ...value, id: 'e', targetName: { schema: 's', name: 'new' }, path: [] }
-  const [plan] = planEntities(
-    { spec: { role: {} }, tables: [table] },
-    { spec: { role: { evolves: true }, entities: [entity] }, tables: [] },
-  )
+  return planEntities(
+    { spec: { role: {} }, tables: [from] },
+    { spec: { role: { evolves: true }, entities: [entity] }, tables: to ? [{ ...to, name: 'new' }] : [] },
+  )[0]
+}
+
+const withColumns = (...more) => ({
+  ...table,
+  columns: [columns[0], ...more.map((column) => ({ nullable: true, ...column }))],
+})
+
+function mapperOf(config, ...tables) {
+  const plan = planOf(config, ...tables)
   expect(plan.faults).toEqual([])
   return (change, updatesKeys = true) =>
     plan.mapping.mapper.writes({ table: 's.t', position: '1', ...change }, 'id', updatesKeys)
@@ -68,4 +77,40 @@ test('a key change is one Update where the target can do that, and else a Delete
     { op: 'Insert', after: { id: '2' } },
   ])
   expect(map({ ...change, after: { id: '1.00' } }, false)).toMatchObject([{ op: 'Update' }])
+})
+
+test("in a JSON column, an array's items keep their type", () => {
+  const types = ['text', 'decimal', 'json']
+  const from = withColumns(...types.map((type) => ({ name: type, type, array: true })))
+  const map = mapperOf({}, from, withColumns(...types.map((name) => ({ name, type: 'json' }))))
+  const after = { id: '1', text: ['1', 'true', null], decimal: [['1.50'], ['NaN']], json: ['{"a":1}', '"b"'] }
+  expect(map({ op: 'Insert', after })[0].after).toEqual({
+    id: '1',
+    text: '["1","true",null]',
+    decimal: '[[1.50],["NaN"]]',
+    json: '[{"a":1},"b"]',
+  })
+})
+
+test.each([
+  [{ type: 'timestamptz' }, 'gt', '2030-01-01T00:00:00Z', 'infinity', '-infinity'],
+  [{ type: 'text', nativeType: 'character(5)' }, 'eq', 'DE', 'DE   ', ' DE  '],
+])('a filter on %j compares as its database does', (column, op, value, ...values) => {
+  const map = mapperOf({ filter: [{ column: 'v', op, value }] }, withColumns({ name: 'v', ...column }))
+  expect(values.map((v) => map({ op: 'Insert', after: { id: '1', v } }).length)).toEqual([1, 0])
+})
+
+test('a mapping under which rows or columns would overwrite each other is pointed out', () => {
+  const messages = (...args) =>
+    ['faults', 'warnings'].map((kind) =>
+      planOf(...args)
+        [kind].map(({ message }) => message)
+        .join(),
+    )
+  expect(messages({}, { ...table, key: ['id', 'last'] }, table)).toEqual(['', expect.stringContaining('lacks "last"')])
+  expect(messages({ version: 'last' })).toEqual(['', expect.stringContaining('10 is lower than 9')])
+  expect(messages({ version: 'total' })).toEqual(['', ''])
+  expect(messages({}, withColumns({ name: 'a', type: 'text' }, { name: 'A', type: 'text' }))[0]).toContain(
+    'differ only in case',
+  )
 })

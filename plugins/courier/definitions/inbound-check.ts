@@ -169,6 +169,11 @@ function* keyFaults(endpoint: InboundEndpoint): Generator<Fault> {
   for (const name of key.filter((name) => find(name)?.required === false)) {
     yield { path: ['keyBindings'], message: `the key "${name}" can't be optional.` }
   }
+  if (endpoint.bulk && key.length > 0 && key.every((name) => (find(name)?.location ?? 'BODY') !== 'BODY')) {
+    const message =
+      'all items of a bulk request would have one key, and overwrite each other. Name a BODY binding in "keyBindings".'
+    yield { path: ['keyBindings'], message }
+  }
   if (key.length === 0 && (operationBinding !== undefined || operationOf(endpoint) !== 'Insert')) {
     yield { path: [], message: 'to update or delete a row it needs a key. Add a PATH binding or "keyBindings".' }
   }
@@ -194,6 +199,8 @@ function* routeFaults(resource: Resource<InboundEndpoint>, resources: readonly R
   if (endpoint.bulk && body !== 'JSON') yield { path: ['bulk'], message: '"bulk" needs a JSON body.' }
   if (when && (when.header === undefined) === (when.field === undefined)) {
     yield { path: ['when'], message: '"when" takes either "header" or "field".' }
+  } else if (when?.header !== undefined && !HEADER_NAME.test(when.header)) {
+    yield { path: ['when', 'header'], message: `"${when.header}" is not a header name.` }
   } else if (when?.field !== undefined && (body === 'NONE' || endpoint.bulk)) {
     yield { path: ['when'], message: '"when.field" needs a body that holds one row. Use "when.header".' }
   }

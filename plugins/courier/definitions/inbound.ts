@@ -50,7 +50,7 @@ const endpoint = {
       description: 'Picks the parser. Default: JSON, or NONE for a DELETE with no BODY binding.',
     },
     bindings: { type: 'array', items: inboundBindingSchema, default: [], description: "The row's columns." },
-    keyBindings: { ...names, description: 'The key. Default: the PATH bindings, or else `_seq`.' },
+    keyBindings: { ...names, description: 'The key. If it names none: the PATH bindings, or else `_seq`.' },
     operationBinding: { type: 'string', description: 'A STRING binding that holds Insert, Update or Delete.' },
     when: {
       type: 'object',
@@ -214,9 +214,9 @@ export function sqlOperationOf(endpoint: InboundEndpoint): NonNullable<InboundEn
 /** The key's bindings. None means that rows are keyed by `_seq`. */
 export function keyOf(endpoint: InboundEndpoint): readonly string[] {
   if (endpoint.keyBindings?.length) return endpoint.keyBindings
-  // Keyed by its path, each POST to /devices/{id}/readings would overwrite the last.
+  // Keyed by its path, each POST to /devices/{id}/readings would overwrite the last, and so would each item of a bulk.
   const plain = operationOf(endpoint) === 'Insert' && endpoint.operationBinding === undefined
-  if (plain && !pathOf(endpoint).endsWith('}')) return []
+  if (plain && (endpoint.bulk || !pathOf(endpoint).endsWith('}'))) return []
   return endpoint.bindings.filter(({ location }) => location === 'PATH').map(({ name }) => name)
 }
 

@@ -300,8 +300,10 @@ export function outboundTable(collection: OutboundCollection, endpoint: Outbound
   const { bindings } = endpoint
   const hasDefault = ({ defaultValue = null }: OutboundBinding): boolean => defaultValue !== null
   const inDeleteUrl = placeholdersOf(routeOf(endpoint, 'Delete').template)
-  const addresses = ({ name, location, required }: OutboundBinding): boolean =>
-    location === 'PATH' || (location === 'QUERY' ? required : inDeleteUrl.includes(name))
+  // A default can't stand in for a column that feeds the binding: the Delete would go to another row.
+  const addresses = (bound: OutboundBinding): boolean =>
+    bound.location === 'PATH' ||
+    (bound.location === 'QUERY' ? bound.required || hasDefault(bound) : inDeleteUrl.includes(bound.name))
   return {
     schema: collection.name,
     name: endpoint.name,
@@ -314,7 +316,7 @@ export function outboundTable(collection: OutboundCollection, endpoint: Outbound
     })),
     key: bindings.filter(({ location }) => location === 'PATH').map(({ name }) => name),
     partialUpdates: routeOf(endpoint, 'Update').verb === 'PATCH',
-    deleteCarries: bindings.filter((bound) => addresses(bound) && !hasDefault(bound)).map(({ name }) => name),
+    deleteCarries: bindings.filter(addresses).map(({ name }) => name),
   }
 }
 

@@ -18,7 +18,7 @@ export interface Outcomes {
   failed(pending: Pending, error: Error, diedOnReuse: boolean): void
 }
 
-const MAX_ANSWER_BYTES = 64 << 10
+export const MAX_ANSWER_BYTES = 64 << 10
 /** Renewing connections lets a change in DNS take effect. */
 const MAX_AGE_MS = 300_000
 const DEAD_SOCKET = new Set(['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE'])

@@ -1,5 +1,5 @@
 import type { Operation, Row } from '../../../sdk/index.js'
-import { looksMasked } from '../../../sdk/kit/index.js'
+import { looksMasked, plainDecimal } from '../../../sdk/kit/index.js'
 import { placeholdersOf, WHOLE_BODY, wireName } from '../definitions/common.js'
 import {
   bodyTypeOf,
@@ -9,7 +9,7 @@ import {
   operationOf,
   pathOf,
 } from '../definitions/inbound.js'
-import { fieldReader, isJsonObject, type Json, jsonText } from '../http/json.js'
+import { fieldReader, isJsonObject, type Json, JsonNumber, jsonText } from '../http/json.js'
 import { type BindingError, Problem } from './problem.js'
 import type { InboundRequest } from './request.js'
 import { compileValue, type Fitted, Misfit } from './values.js'
@@ -135,8 +135,12 @@ function compileSlot(bound: InboundBinding, endpoint: InboundEndpoint, isKey: bo
     return slot((request, item) => (request.text.trim() === '' ? undefined : item === null ? null : fit(item, false)))
   }
   const find = fieldReader(wire)
+  // In a PATCH, null in an object's place clears all that is in it.
+  const dots = endpoint.httpVerb === 'PATCH' ? [...wire.matchAll(/\./g)] : []
+  const parents = dots.map(({ index }) => fieldReader(wire.slice(0, index)))
   return slot((_request, item) => {
     const found = find(item)
+    if (found === undefined && parents.some((parent) => parent(item) === null)) return null
     return found === undefined || found === null ? found : fit(found, false)
   })
 }
@@ -152,6 +156,7 @@ export function compileWhen(endpoint: InboundEndpoint): (request: InboundRequest
   const find = fieldReader(field)
   return (request) => {
     const found = find(request.json)
+    if (found instanceof JsonNumber && wanted.has(plainDecimal(found.text))) return true
     return found !== undefined && wanted.has(typeof found === 'string' ? found : jsonText(found))
   }
 }

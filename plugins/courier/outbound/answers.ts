@@ -1,5 +1,6 @@
 import type { OutboundEndpoint } from '../definitions/outbound.js'
 import type { HttpAnswer } from '../http/client.js'
+import { MAX_ANSWER_BYTES } from '../http/connection.js'
 import { fieldReader, type Json, jsonText, parseJson } from '../http/json.js'
 
 /** `conflict` is what a 409 means: rejected, unless an Insert can go by the Update route. */
@@ -28,7 +29,11 @@ export function compileRules(rules: OutboundEndpoint['answers']): (answer: HttpA
   return (answer) => {
     for (const { statuses, contains, find, wanted, outcome } of compiled) {
       if (statuses && !statuses.includes(answer.status)) continue
-      if (contains !== undefined && !answer.text().includes(contains)) continue
+      if (contains !== undefined && !answer.text().includes(contains)) {
+        // The text may have stood in the part that was not read.
+        if (outcome !== 'delivered' && mayBeCut(answer)) return 'retry'
+        continue
+      }
       if (!find) return outcome
       const body = bodyOf(answer)
       // A body that is cut off or garbled may have said no, so it can't count as delivered.
@@ -39,6 +44,9 @@ export function compileRules(rules: OutboundEndpoint['answers']): (answer: HttpA
     return undefined
   }
 }
+
+/** Decoding drops the three bytes of a BOM. */
+const mayBeCut = (answer: HttpAnswer): boolean => Buffer.byteLength(answer.text()) >= MAX_ANSWER_BYTES - 3
 
 function bodyOf(answer: HttpAnswer): Json | undefined {
   try {

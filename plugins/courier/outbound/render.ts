@@ -9,7 +9,7 @@ import {
 } from '../definitions/outbound.js'
 import { headerValue } from '../http/headers.js'
 import { idempotencyKeyOf } from '../http/idempotency.js'
-import { jsonLayout } from '../http/json-layout.js'
+import { isArrayStep, jsonLayout } from '../http/json-layout.js'
 import { fixedUrlText, isUnsafeSegment } from '../http/urls.js'
 import { misfit, wireJson, wireText } from './values.js'
 
@@ -172,6 +172,13 @@ function compileHeaders(
   }
 }
 
+/** The name of the outermost array that a dotted name lies in, if any. */
+function arrayOf(name: string): string | undefined {
+  const steps = name.split('.')
+  const depth = steps.findIndex(isArrayStep)
+  return depth > 0 ? steps.slice(0, depth).join('.') : undefined
+}
+
 function compileBody(
   { operationField, batch }: OutboundEndpoint,
   route: RouteShape,
@@ -186,12 +193,18 @@ function compileBody(
   const names = route.body.map(wireName)
   const layout =
     names[0] === WHOLE_BODY ? undefined : jsonLayout([names, operationField ?? [], batch ? ITEM_KEY_FIELD : []].flat())
+  const arrays = names.map(arrayOf)
   const operationJson = `"${operation}"`
   return (write, idempotencyKey) => {
     const values = fields.map(({ bound, read }) => {
       const value = read(write)
       return value === undefined ? undefined : wireJson(bound, value)
     })
+    const isSent = (array: string | undefined): boolean =>
+      array !== undefined && values.some((value, place) => value !== undefined && arrays[place] === array)
+    const lacking = write.partial && fields.find((_, place) => values[place] === undefined && isSent(arrays[place]))
+    if (lacking)
+      throw misfit(lacking.bound, 'a PATCH replaces a whole array, and this one carries only other parts of it.')
     if (!layout) return values[0] ?? '{}'
     if (operationField !== null) values.push(operationJson)
     if (batch) values.push(`"${idempotencyKey}"`)

@@ -13,7 +13,6 @@ import { hostOf, portOf, secureContextOf } from '../http/connector.js'
 import { permittedAddresses } from '../http/egress.js'
 import { Api } from './api.js'
 import { Sender } from './sender.js'
-import { fedBy } from './values.js'
 
 export const httpTarget: TargetRole<TargetSettings, typeof targetSettingsSchema> = {
   settings: targetSettingsSchema,
@@ -50,7 +49,7 @@ export const httpTarget: TargetRole<TargetSettings, typeof targetSettingsSchema>
     const senders = new Map<TableId, Sender>()
     const { connectTimeoutMs, requestTimeoutMs } = settings
     return {
-      async prepare(table, feeds) {
+      async prepare(table) {
         const called = collections.find(({ collection }) => collection.name === table.schema)
         const endpoint = called?.endpoints.find(({ name }) => name === table.name)
         if (!called || !endpoint) throw new Error(`There is no outbound endpoint ${tableId(table)}.`)
@@ -59,7 +58,7 @@ export const httpTarget: TargetRole<TargetSettings, typeof targetSettingsSchema>
         const api = apis.get(called) ?? opened
         apis.set(called, api)
         await api.checkEgress()
-        const sender = new Sender(fedBy(endpoint, feeds), api)
+        const sender = new Sender(endpoint, api)
         senders.set(tableId(table), sender)
         return sender.plan
       },

@@ -1,27 +1,11 @@
-import { rejected, type Table, type Value } from '../../../sdk/index.js'
+import { rejected, type Value } from '../../../sdk/index.js'
 import { plainDecimal, valueBoolean, valueText } from '../../../sdk/kit/index.js'
-import type { OutboundBinding, OutboundEndpoint } from '../definitions/outbound.js'
+import type { OutboundBinding } from '../definitions/outbound.js'
 import { isJsonDecimal } from '../http/json.js'
 
 type Present = Exclude<Value, null>
 
 const NEEDS_NO_ESCAPE = /^[ !#-[\]-~]*$/
-
-/** The items of an array of these types are JSON as they stand. */
-const BARE_TYPES = ['json', 'integer', 'decimal', 'float', 'boolean']
-
-/** A binding, and whether the arrays that feed it hold text. The text `1` must not go out as a number. */
-type Fed = OutboundBinding & { readonly textItems?: boolean }
-
-export function fedBy(endpoint: OutboundEndpoint, feeds: readonly Table[]): OutboundEndpoint {
-  const arrays = feeds.flatMap(({ columns }) =>
-    columns.filter(({ array, type }) => array && !BARE_TYPES.includes(type)),
-  )
-  const bindings = endpoint.bindings.map(
-    (bound): Fed => ({ ...bound, textItems: arrays.some(({ name }) => name === bound.name) }),
-  )
-  return { ...endpoint, bindings }
-}
 
 /** The value is not quoted: rows hold personal data, and this goes to the log. */
 export function misfit({ name }: OutboundBinding, why: string): Error {
@@ -60,9 +44,8 @@ export function wireText(bound: OutboundBinding, value: Present): string {
 }
 
 /** A value as JSON text. */
-export function wireJson(bound: Fed, value: Value): string {
+export function wireJson(bound: OutboundBinding, value: Value): string {
   if (value === null) return 'null'
-  if (Array.isArray(value) && bound.type === 'JSON' && bound.textItems) return valueText(value)
   if (Array.isArray(value)) return `[${value.map((item) => wireJson(bound, item)).join(',')}]`
   const text = wireText(bound, value)
   if (bound.type !== 'STRING' && bound.type !== 'TEXT' && bound.type !== 'TIMESTAMP') return text

@@ -198,3 +198,8 @@ test('an accepted value is never changed', () => {
     { seed: 5, numRuns: 1000 },
   )
 })
+
+test("in a PATCH, null in an object's place clears its fields", () => {
+  const bind = binder([{ name: 'c.email', required: false }], { httpVerb: 'PATCH' })
+  expect(['{"c":null}', '{"c":{}}'].map((body) => bind(body)[0].row)).toEqual([{ 'c.email': null }, {}])
+})

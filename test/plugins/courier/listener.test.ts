@@ -272,6 +272,7 @@ test('endpoints share a route by "when", and the sample request fits the first',
   const { url, ...sample } = listener.example()
   expect((await call(url, { ...sample, token: host.token })).status).toBe(202)
   expect((await send('POST', '/shop/in/1', { size: { n: 1 } }, { 'x-kind': 'ping' })).status).toBe(202)
+  expect((await send('POST', '/shop/in/1', '{"size":{"n":2.0}}')).json.code).toBe('BAD_VALUES')
   expect(await send('POST', '/shop/in/1', {})).toMatchObject({ status: 200, json: { ignored: true } })
   expect((await changes()).map(({ table }) => table)).toEqual(['shop.big', 'shop.ping'])
   expect(await host.metric('http_source_requests_total', { status: '200' })).toBe(1)

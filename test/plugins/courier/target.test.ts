@@ -13,7 +13,7 @@ const optional = (name, more = {}) => ({ name, required: false, ...more })
 /** The HTTP Target in the in-memory host. `write` answers 'delivered', or the error. */
 async function openOutbound(
   endpoint,
-  { answer = undefined, collection = () => ({}), settings = {}, host = new MemoryHost(), feeds = [] } = {},
+  { answer = undefined, collection = () => ({}), settings = {}, host = new MemoryHost() } = {},
 ) {
   const api = await startApi(answer)
   const endpoints = [{ name: 'e', httpVerb: 'PUT', pathTemplate: '/rows/{id}', bindings: [ID], ...endpoint }]
@@ -22,7 +22,7 @@ async function openOutbound(
     courier: { collections: [{ name: 'c', baseUrl: `${api.url}/v1/`, endpoints, ...collection(api) }] },
   })
   onTestFinished(() => target.close())
-  const plan = await target.prepare({ schema: 'c', name: 'e' }, feeds)
+  const plan = await target.prepare({ schema: 'c', name: 'e' }, [])
   const complete = (change) => ({
     id: 'source:1',
     source: 's.t',
@@ -44,14 +44,6 @@ async function openOutbound(
       )
   return { api, plan, write, complete, last: () => api.calls.at(-1) }
 }
-
-test('under a JSON binding, the items of an array keep the type of their column', async () => {
-  const columns = ['text', 'integer', 'json'].map((type) => ({ name: type, type, array: true }))
-  const bindings = [ID, ...columns.map(({ name }) => ({ name, type: 'JSON' }))]
-  const { write, last } = await openOutbound({ bindings }, { feeds: [{ columns }] })
-  await write({ after: { id: '1', text: ['red', '1', 'true', null], integer: ['1'], json: ['{"a":1}', '"b"'] } })
-  expect(last().json()).toMatchObject({ text: ['red', '1', 'true', null], integer: [1], json: [{ a: 1 }, 'b'] })
-})
 
 test('each type has its form in a JSON body, and dots nest', async () => {
   const types = {
@@ -133,6 +125,31 @@ test('defaults, NULLs, Deletes and partial Updates each follow their rule', asyn
     '{"a":null,"op":"Update"}',
     undefined,
   ])
+})
+
+test('a partial Update carries all of an array, or none of it', async () => {
+  const { write, api } = await openOutbound({
+    httpVerb: 'PATCH',
+    operationField: null,
+    bindings: [ID, 'a', 'tags.0', 'tags.1'],
+  })
+  const patch = (values) => write({ op: 'Update', partial: true, after: { id: '1', ...values } })
+  expect(await patch({ 'tags.1': 'y' })).toMatchObject({
+    kind: 'rejected',
+    message: expect.stringContaining('"tags.0"'),
+  })
+  for (const values of [{ a: 'x' }, { 'tags.0': 'x', 'tags.1': 'y' }]) await patch(values)
+  expect(api.calls.map(({ body }) => body)).toEqual(['{"a":"x"}', '{"tags":["x","y"]}'])
+})
+
+test('an answer that is too long to be searched is not taken for a success', async () => {
+  const { write, api } = await openOutbound({ answers: [{ status: 200, contains: 'FAILED', outcome: 'rejected' }] })
+  const outcomes = []
+  for (const body of ['fine', 'FAILED', `${'é'.repeat(40_000)} FAILED`]) {
+    api.answer = () => ({ body })
+    outcomes.push((await write()).kind)
+  }
+  expect(outcomes).toEqual([undefined, 'rejected', 'unavailable'])
 })
 
 test("no value can change the request's shape", async () => {

@@ -252,6 +252,53 @@ test('a PATCH sets only what it carries, and a lower version never overwrites', 
   expect((await hub.admin('GET', '/metrics')).text).toMatch(/courier_target_unapplied_total\{.*\} 2/)
 })
 
+test('a version that comes as text is ordered as its column is', async () => {
+  const hub = await intake('CREATE TABLE orders (id PRIMARY KEY, v INTEGER)', {
+    endpoints: orderEndpoints(['v']),
+    entities: orderEntities('main.orders', { version: 'v' }).slice(0, 1),
+  })
+  for (const v of [9, 10, 2]) await hub.send('POST', '/shop/orders/1', { v })
+  await hub.drained()
+  expect(sql(hub.target, 'SELECT v FROM orders')).toEqual([{ v: 10 }])
+})
+
+test('the items of a bulk POST stay rows of their own, whatever its path', async () => {
+  const hub = await intake('', {
+    endpoints: [{ ...orderEndpoints()[0], bulk: true }],
+    entities: orderEntities('main.orders').slice(0, 1),
+  })
+  await hub.send('POST', '/shop/orders/1', [{ note: 'a' }, { note: 'b' }])
+  await hub.drained()
+  expect(sql(hub.target, 'SELECT note FROM orders ORDER BY _seq')).toEqual([{ note: 'a' }, { note: 'b' }])
+})
+
+test('a replay that was applied before a crash is not applied again', async () => {
+  const hub = await intake(
+    "CREATE TABLE orders (id, note); CREATE TRIGGER no BEFORE INSERT ON orders BEGIN SELECT RAISE(ABORT, 'no'); END",
+    {
+      entities: orderEntities('main.orders').slice(0, 1),
+      delivery: { onRejected: 'park' },
+    },
+  )
+  await hub.send('POST', '/shop/orders/1', {})
+  await hub.drained()
+  await hub.hub.pause('p')
+  await hub.admin('POST', '/pipelines/p/agents/db/parked/replay')
+  await hub.hub.stop()
+  sql(hub.target, 'DROP TRIGGER no')
+  const [data, before] = [join(hub.dir, 'data'), join(hub.dir, 'before')]
+  cpSync(data, before, { recursive: true })
+  for (const _run of ['first', 'as if the store had never forgotten the row']) {
+    rmSync(data, { recursive: true })
+    cpSync(before, data, { recursive: true })
+    const again = await hub.restart()
+    await again.hub.resume('p')
+    await expect.poll(() => again.parked('db')).toEqual([])
+    await again.hub.stop()
+  }
+  expect(sql(hub.target, 'SELECT id FROM orders')).toEqual([{ id: 1 }])
+})
+
 test("another program's lock stalls delivery, and never the listener", async () => {
   const hub = await intake('CREATE TABLE orders (pk INTEGER PRIMARY KEY, id INT UNIQUE, note TEXT)')
   await hub.drained()
