@@ -47,6 +47,21 @@ async function intake(
   }
 }
 
+/** Resumes a paused hub twice from the same data folder, as after a restore, or a crash before anything was saved. */
+async function twiceFromOneCopy(hub, settle) {
+  await hub.hub.stop()
+  const [data, copy] = [join(hub.dir, 'data'), join(hub.dir, 'copy')]
+  cpSync(data, copy, { recursive: true })
+  for (const _run of ['first', 'second']) {
+    rmSync(data, { recursive: true })
+    cpSync(copy, data, { recursive: true })
+    const again = await hub.restart()
+    await again.hub.resume('p')
+    await settle(again)
+    await again.hub.stop()
+  }
+}
+
 test.each([
   ['a unique column', 'CREATE TABLE t (id INTEGER PRIMARY KEY, a TEXT UNIQUE, b TEXT)'],
   [
@@ -202,17 +217,9 @@ test('a batch that was applied before a crash is not applied again', async () =>
   const hub = await intake('CREATE TABLE orders (id, note)', { entities: orderEntities('main.orders').slice(0, 1) })
   await hub.hub.pause('p')
   for (const id of [1, 2]) await hub.send('POST', `/shop/orders/${id}`, {})
-  await hub.hub.stop()
-  const [data, before] = [join(hub.dir, 'data'), join(hub.dir, 'before')]
-  cpSync(data, before, { recursive: true })
-  for (const _run of ['first', 'as if its checkpoint had never been saved']) {
-    rmSync(data, { recursive: true })
-    cpSync(before, data, { recursive: true })
-    const again = await hub.restart()
-    await again.hub.resume('p')
+  await twiceFromOneCopy(hub, async (again) => {
     await again.drained()
-    await again.hub.stop()
-  }
+  })
   expect(sql(hub.target, 'SELECT id FROM orders')).toEqual([{ id: 1 }, { id: 2 }])
 })
 
@@ -284,18 +291,10 @@ test('a replay that was applied before a crash is not applied again', async () =
   await hub.drained()
   await hub.hub.pause('p')
   await hub.admin('POST', '/pipelines/p/agents/db/parked/replay')
-  await hub.hub.stop()
   sql(hub.target, 'DROP TRIGGER no')
-  const [data, before] = [join(hub.dir, 'data'), join(hub.dir, 'before')]
-  cpSync(data, before, { recursive: true })
-  for (const _run of ['first', 'as if the store had never forgotten the row']) {
-    rmSync(data, { recursive: true })
-    cpSync(before, data, { recursive: true })
-    const again = await hub.restart()
-    await again.hub.resume('p')
+  await twiceFromOneCopy(hub, async (again) => {
     await expect.poll(() => again.parked('db')).toEqual([])
-    await again.hub.stop()
-  }
+  })
   expect(sql(hub.target, 'SELECT id FROM orders')).toEqual([{ id: 1 }])
 })
 
@@ -341,16 +340,8 @@ test('a row that was parked after a backup is parked again after the restore', a
   })
   await hub.hub.pause('p')
   for (const [id, note] of ['good', 'bad', 'good'].entries()) await hub.send('POST', `/shop/orders/${id}`, { note })
-  await hub.hub.stop()
-  const [data, backup] = [join(hub.dir, 'data'), join(hub.dir, 'backup')]
-  cpSync(data, backup, { recursive: true })
-  for (const _run of ['first', 'after the restore']) {
-    rmSync(data, { recursive: true })
-    cpSync(backup, data, { recursive: true })
-    const again = await hub.restart()
-    await again.hub.resume('p')
+  await twiceFromOneCopy(hub, async (again) => {
     await again.drained()
     expect(await again.parked('db')).toMatchObject([{ after: { note: 'bad' } }])
-    await again.hub.stop()
-  }
+  })
 })
