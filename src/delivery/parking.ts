@@ -92,14 +92,14 @@ export class Parking {
     })
   }
 
-  /** Whether the job is parked already, as after a crash, or a parked row stands before it on one of its keys. */
-  holds(job: Job): boolean {
+  /** Whether the job is parked already, as after a crash, or a row of an entity that `counts` stands before it on one of its keys. */
+  holds(job: Job, counts: (entity: string) => boolean): boolean {
     if (!job.parked && this.#numberOf(job) !== undefined) return true
     const own = this.#entries.get(job.parked?.[0] ?? -1)
     for (const key of keysOf(job)) {
       for (const number of this.#byKey.get(key) ?? []) {
         const entry = this.#entries.get(number) as ParkedEntry
-        if (entry.state === 'discarded') continue
+        if (entry.state === 'discarded' || !counts(entry.entity)) continue
         if (own ? inOrder(entry, own) < 0 : entry.order <= job.order) return true
       }
     }

@@ -10,11 +10,13 @@ import { type Slot, Window } from './window.js'
 export interface SchedulerOptions<Mark> {
   readonly delivery: Delivery
   readonly pace: Pace
-  readonly parking: Pick<Parking, 'isEmpty' | 'holds' | 'park' | 'remove'>
+  readonly parking: Pick<Parking, 'isEmpty' | 'park' | 'remove'>
   /** Ends scheduling. Writes under way go on: `write` aborts those itself. */
   readonly stop: AbortSignal
   /** `jobs` are those that these writes complete. */
   write(writes: readonly Write[], jobs: readonly Job[]): Promise<void>
+  /** Whether a parked row stands in the job's way. */
+  isHeld(job: Job): boolean
   /** What a rejected row is parked as just now, if it is parked at all. */
   parksAs(): 'rejected' | 'overlap' | undefined
   reached(mark: Mark): void
@@ -105,11 +107,11 @@ export class Scheduler<Mark> {
 
   /** Returns when the slots have finished, in order, or on stop. Never throws. */
   async #deliver(slots: readonly Slot<Mark>[], place: Place): Promise<void> {
-    const { parking, stop, delivery } = this.options
+    const { parking, stop, delivery, isHeld } = this.options
     const [first] = slots
     if (!first) return
     for (let failures = 0; !first.finished && !stop.aborted; ) {
-      if (!parking.isEmpty && slots.some(({ job }) => parking.holds(job))) {
+      if (!parking.isEmpty && slots.some(({ job }) => isHeld(job))) {
         return slots.length > 1 ? this.#deliverHalves(slots, place) : this.#park(first, 'held')
       }
       const failure = await (place.held ? this.#attempt(slots, first) : this.#aside(() => this.#attempt(slots, first)))
@@ -137,9 +139,9 @@ export class Scheduler<Mark> {
 
   /** A batch may have been cut inside a source transaction whose deferred keys hold only at its end. */
   async #attemptAll(first: Slot<Mark>): Promise<void> {
-    const { parking, delivery } = this.options
+    const { parking, delivery, isHeld } = this.options
     const all = this.#window.unfinished()
-    const fit = all.every(({ job }) => job.writes.length === 1 && (parking.isEmpty || !parking.holds(job)))
+    const fit = all.every(({ job }) => job.writes.length === 1 && (parking.isEmpty || !isHeld(job)))
     if (delivery.concurrency === 1 && all.length > 1 && fit) await this.#attempt(all, first)
   }
 

@@ -70,6 +70,7 @@ export class LaneSession {
         const lacking = jobs.some(({ route, writes: [first] }) => first.incomplete && !route.mapper.settles)
         return lacking ? Promise.reject(incompleteRow()) : this.#send(writes, jobs)
       },
+      isHeld: (job) => this.#isHeld(job),
       parksAs: () => this.#parksAs(),
       reached: (mark) => this.#reached(mark),
       tried: options.tried,
@@ -133,12 +134,14 @@ export class LaneSession {
       const saved = this.options.saved()?.[entity]
       return saved !== undefined && !saved.snapshot && saved.position >= order
     })
+    // A stop may have cut one of the turns below short.
+    this.#settling = parking.due().some(({ latest }) => latest)
     await this.#replayDue()
-    if (this.#overlaps()) return
-    for (let left = overlapped(), before = 0; left.length > 0 && !this.#stopped; left = overlapped()) {
-      this.#settling = left.length !== before
-      before = left.length
-      await parking.update(left, { state: 'held', latest: true })
+    for (let before = 0; !this.#overlaps() && overlapped().length > 0 && !this.#stopped; ) {
+      const { length } = parking.entries()
+      this.#settling = length !== before
+      before = length
+      await parking.update(overlapped(), { state: 'held', latest: true })
       await this.#replayDue()
     }
     this.#settling = false
@@ -244,6 +247,19 @@ export class LaneSession {
       if (snapshot || overlapUntil > position) return true
     }
     return false
+  }
+
+  /**
+   * Keys are compared by value, whatever the table. But an overlap can park a child that waits for a parent with the
+   * same id, so then a row is held only behind those of its own table.
+   */
+  #isHeld(job: Job): boolean {
+    const { parking, checkpoint } = this.options
+    const tableOf = (entity: string): string | undefined => checkpoint[entity]?.target.toLowerCase()
+    return parking.holds(
+      job,
+      (entity) => this.#parksAs() !== 'overlap' || tableOf(entity) === tableOf(job.route.entity),
+    )
   }
 
   #parksAs(): 'rejected' | 'overlap' | undefined {
