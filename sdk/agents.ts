@@ -73,7 +73,10 @@ export interface Page {
   readonly resumeAt: string
   /** How many rows the table has, roughly, for progress. */
   readonly total?: number
-  /** The source's newest position when the page was read: until then, changes overlap the snapshot. */
+  /**
+   * The source's newest position when the page was read: until then, changes overlap the snapshot. A read that finds no
+   * more rows counts too, so end with an empty page.
+   */
   readonly asOf?: Position
 }
 

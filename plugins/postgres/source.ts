@@ -94,24 +94,24 @@ async function* readPages(
   )
   const read = rowReader(table.columns)
 
-  let last: TextRow | undefined = resumeAt === undefined ? undefined : JSON.parse(resumeAt)
+  let last: TextRow | undefined = resumeAt ? JSON.parse(resumeAt) : undefined
   for (let limit = 10; ; ) {
     const rows = await sessions.rows(
       `${select} WHERE ${last ? after : 'TRUE'} ORDER BY ${quoteNames(key)} LIMIT ${limit}`,
       last,
       signal,
     )
-    if (rows.length === 0) return
     const [[head] = []] = await sessions.rows('SELECT pg_current_wal_insert_lsn()', [], signal)
-    last = places.map((place) => rows.at(-1)?.[place] ?? null)
-    const bytes = rows.reduce((sum, row) => row.reduce((inner, text) => inner + (text?.length ?? 0) + 8, sum), 0)
-    limit = Math.max(1, Math.min(PAGE_ROWS, 10 * limit, Math.floor((rows.length * PAGE_BYTES) / bytes)))
+    if (rows.length > 0) last = places.map((place) => rows.at(-1)?.[place] ?? null)
     yield {
       rows: rows.map(read),
-      resumeAt: JSON.stringify(last),
+      resumeAt: last ? JSON.stringify(last) : '',
       total: Number(estimate) > 0 ? Number(estimate) : undefined,
       asOf: positionOf(parseLsn(head)),
     }
+    if (rows.length === 0) return
+    const bytes = rows.reduce((sum, row) => row.reduce((inner, text) => inner + (text?.length ?? 0) + 8, sum), 0)
+    limit = Math.max(1, Math.min(PAGE_ROWS, 10 * limit, Math.floor((rows.length * PAGE_BYTES) / bytes)))
   }
 }
 

@@ -26,28 +26,22 @@ export function toRow(columns: Shape['columns'], value: (index: number) => Store
   return row
 }
 
-/** The next page by key. Undefined at the end. */
-export function readPage(
-  db: Db,
-  table: SqliteTable,
-  resumeAt: string | undefined,
-): { rows: Row[]; resumeAt: string } | undefined {
+/** The next page by key. It is empty at the end. */
+export function readPage(db: Db, table: SqliteTable, resumeAt: string): { rows: Row[]; resumeAt: string } {
   const { key } = asSource(table)
   const nullable = table.columns.some(({ name, nullable }) => nullable && key.includes(name))
   // SQLite lets a primary key hold NULL, and any number of times.
   const order = [...key.map(quoteName), ...(nullable && table.hasRowid ? ['_rowid_'] : [])]
-  const last: Stored[] | undefined = resumeAt === undefined ? undefined : deserialize(Buffer.from(resumeAt, 'base64'))
+  const last: Stored[] | undefined = resumeAt ? deserialize(Buffer.from(resumeAt, 'base64')) : undefined
   const { where, parameters } = last ? after(order, last) : { where: '1', parameters: [] }
   const names = quoteNames(table.columns.map(({ name }) => name))
   const sql = `SELECT ${names}, ${order} FROM ${quoteName(table.name)} WHERE ${where} ORDER BY ${order} LIMIT ${PAGE_ROWS}`
   const { rows } = takePage(db.prepare(sql), parameters)
   const end = rows.at(-1)?.slice(table.columns.length)
-  return (
-    end && {
-      rows: rows.map((row) => toRow(table.columns, (index) => row[index])),
-      resumeAt: serialize(end).toString('base64'),
-    }
-  )
+  return {
+    rows: rows.map((row) => toRow(table.columns, (index) => row[index])),
+    resumeAt: end ? serialize(end).toString('base64') : resumeAt,
+  }
 }
 
 function after(order: readonly string[], last: readonly Stored[]): { where: string; parameters: Stored[] } {

@@ -113,7 +113,7 @@ export async function openSource(
 
     async *snapshot(id, start, signal) {
       let total: number | undefined
-      for (let resumeAt = start; !signal.aborted; await setImmediate()) {
+      for (let resumeAt = start ?? ''; !signal.aborted; await setImmediate()) {
         const page = await connection.read((db) => {
           const table = readTable(db, nameOf(id))
           if (!table) throw new Error(`${id} doesn't exist.`)
@@ -124,11 +124,11 @@ export async function openSource(
               .get(),
           )
           const found = readPage(db, table, resumeAt)
-          return found && { ...found, total, asOf: capture.isInstalled(db) ? positionOf(capture.head(db)) : undefined }
+          return { ...found, total, asOf: capture.isInstalled(db) ? positionOf(capture.head(db)) : undefined }
         }, signal)
-        if (!page) return
-        resumeAt = page.resumeAt
         yield page
+        if (page.rows.length === 0) return
+        resumeAt = page.resumeAt
       }
     },
 

@@ -92,18 +92,20 @@ export class Parking {
     })
   }
 
-  /** Whether the job is parked already, as after a crash, or a row of an entity that `counts` stands before it on one of its keys. */
-  holds(job: Job, counts: (entity: string) => boolean): boolean {
-    if (!job.parked && this.#numberOf(job) !== undefined) return true
+  /** Whether a job from the source is parked already, as after a crash. */
+  has(job: Job): boolean {
+    return !job.parked && this.#numberOf(job) !== undefined
+  }
+
+  /** The rows that stand before the job on its keys. */
+  *before(job: Job): Generator<ParkedEntry> {
     const own = this.#entries.get(job.parked?.[0] ?? -1)
     for (const key of keysOf(job)) {
       for (const number of this.#byKey.get(key) ?? []) {
         const entry = this.#entries.get(number) as ParkedEntry
-        if (entry.state === 'discarded' || !counts(entry.entity)) continue
-        if (own ? inOrder(entry, own) < 0 : entry.order <= job.order) return true
+        if (entry.state !== 'discarded' && (own ? inOrder(entry, own) < 0 : entry.order <= job.order)) yield entry
       }
     }
-    return false
   }
 
   /** Durable on return. Answers whether the row is newly parked. */

@@ -2,7 +2,8 @@ import { randomUUID } from 'node:crypto'
 import { errorKind, type Position, type Target, type Write, type WriteContext } from '../../sdk/index.js'
 import type { Job } from './job.js'
 
-export type Send = (writes: readonly Write[], jobs: readonly Job[]) => Promise<void>
+/** `replayed` are the parked rows that the writes stand for. */
+export type Send = (writes: readonly Write[], jobs: readonly Job[], replayed: readonly number[]) => Promise<void>
 
 interface Receipt {
   /** Tells this write from any other. */
@@ -43,7 +44,7 @@ export function sendWithReceipts(
   /** A write that failed, but may have been committed before the connection was lost. */
   let unsure: string | undefined
 
-  return async (writes, jobs) => {
+  return async (writes, jobs, replayed) => {
     const next = { ...applied }
     for (const { route, writes, parked } of jobs) {
       const epoch = entities.get(route.entity)?.epoch
@@ -51,7 +52,6 @@ export function sendWithReceipts(
       if (epoch && position && !parked) next[epoch] = position
     }
     if (unsure === undefined || (await target.receipt?.(context.lane, context.epoch)) !== unsure) {
-      const replayed = jobs[0]?.parked && jobs.flatMap(({ parked = [] }) => parked)
       // The same text on a retry, so that it still matches if the first try lands late.
       const receipt =
         unsure ??

@@ -7,9 +7,10 @@ export async function* replayJobs(
   parking: Parking,
   entries: readonly ParkedEntry[],
   routes: ReadonlyMap<string, Route>,
+  mayFold: boolean,
 ): AsyncGenerator<Job> {
   const collected: Job[] = []
-  const latest = entries.some((entry) => entry.latest)
+  const latest = mayFold && entries.some((entry) => entry.latest)
   for (const { number, entity, id, order } of entries) {
     const route = routes.get(entity)
     const change = await parking.change(number)

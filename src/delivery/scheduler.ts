@@ -10,7 +10,7 @@ import { type Slot, Window } from './window.js'
 export interface SchedulerOptions<Mark> {
   readonly delivery: Delivery
   readonly pace: Pace
-  readonly parking: Pick<Parking, 'isEmpty' | 'park' | 'remove'>
+  readonly parking: Pick<Parking, 'isEmpty' | 'park'>
   /** Ends scheduling. Writes under way go on: `write` aborts those itself. */
   readonly stop: AbortSignal
   /** `jobs` are those that these writes complete. */
@@ -168,8 +168,6 @@ export class Scheduler<Mark> {
         slots.map(({ job, sent }) => job.writes[sent] as Write),
         completes ? jobs : [],
       )
-      // Gone from the store before a later change of its key is sent, or a crash would replay it after that one.
-      if (completes && first.job.parked) await this.options.parking.remove(jobs.flatMap((job) => job.parked ?? []))
     } catch (error) {
       const { retryAfterMs, overloaded } = (error ?? {}) as Partial<AgentError>
       if (retryAfterMs) pace.pause(retryAfterMs)

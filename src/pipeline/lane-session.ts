@@ -5,6 +5,7 @@ import { incompleteRow } from '../../sdk/kit/index.js'
 import type { Lease } from '../cluster/leases.js'
 import type { Delivery } from '../config/schema.js'
 import { createJob, type Job, type Route } from '../delivery/job.js'
+import { supersedes } from '../delivery/overlap.js'
 import type { Parking } from '../delivery/parking.js'
 import { readReceipt, type Send, sendWithReceipts } from '../delivery/receipts.js'
 import { replayJobs } from '../delivery/replay.js'
@@ -43,6 +44,8 @@ export interface SessionOptions {
 
 type Mark = Position | { readonly entity: EntityCheckpoint; readonly snapshot: SnapshotProgress }
 
+const NONE: readonly number[] = []
+
 /** One unbroken run of a lane under one set of mappings: due parked rows, then snapshots, then the stream. */
 export class LaneSession {
   readonly #ended = new AbortController()
@@ -68,7 +71,11 @@ export class LaneSession {
       write: (writes, jobs) => {
         if (lease?.term.lasts() === false) return Promise.reject(new Error("This node's lease has ended."))
         const lacking = jobs.some(({ route, writes: [first] }) => first.incomplete && !route.mapper.settles)
-        return lacking ? Promise.reject(incompleteRow()) : this.#send(writes, jobs)
+        if (lacking) return Promise.reject(incompleteRow())
+        if (parking.isEmpty) return this.#send(writes, jobs, NONE)
+        const replayed = jobs.flatMap((job) => [...(job.parked ?? []), ...this.#supersededBy(job)])
+        // Gone from the store before a later change of its key is sent, or a crash would replay it after that one.
+        return this.#send(writes, jobs, replayed).then(() => parking.remove(replayed))
       },
       isHeld: (job) => this.#isHeld(job),
       parksAs: () => this.#parksAs(),
@@ -137,20 +144,21 @@ export class LaneSession {
     // A stop may have cut one of the turns below short.
     this.#settling = parking.due().some(({ latest }) => latest)
     await this.#replayDue()
-    for (let before = 0; !this.#overlaps() && overlapped().length > 0 && !this.#stopped; ) {
-      const { length } = parking.entries()
-      this.#settling = length !== before
-      before = length
+    // After a turn that settles nothing comes one with every step, as a swap of unique values needs. Then `onRejected` holds.
+    for (let idleTurns = 0; !this.#overlaps() && overlapped().length > 0 && !this.#stopped; ) {
+      const before = parking.entries().length
+      this.#settling = idleTurns < 2
       await parking.update(overlapped(), { state: 'held', latest: true })
-      await this.#replayDue()
+      await this.#replayDue(idleTurns !== 1)
+      idleTurns = parking.entries().length < before ? 0 : idleTurns + 1
     }
     this.#settling = false
   }
 
-  async #replayDue(): Promise<void> {
+  async #replayDue(mayFold = true): Promise<void> {
     const { parking, routes } = this.options
     for (let due = parking.due(); due.length > 0 && !this.#stopped; ) {
-      for await (const job of replayJobs(parking, due, routes)) {
+      for await (const job of replayJobs(parking, due, routes, mayFold)) {
         if (this.#stopped) return
         this.#scheduler.add(job)
         await this.#scheduler.room()
@@ -193,7 +201,7 @@ export class LaneSession {
   }
 
   async #stream(): Promise<void> {
-    const { source, routes, reader, checkpoint, sourceId, parking } = this.options
+    const { source, routes, reader, checkpoint, sourceId, parking, constrained } = this.options
     const overlapPending = (): boolean => parking.entries().some(({ state }) => state === 'overlap')
     if (this.#stopped || (!this.#overlaps() && overlapPending())) return
 
@@ -202,7 +210,15 @@ export class LaneSession {
     let first = true
     for (const [id, { table, position, overlapUntil }] of this.#entities) {
       readers.set(table, [...(readers.get(table) ?? []), { route: routes.get(id) as Route, from: position }])
-      if (overlapUntil && overlapUntil > position && overlapUntil > (overlapEnd ?? '')) overlapEnd = overlapUntil
+      if (constrained && overlapUntil && overlapUntil > position && overlapUntil > (overlapEnd ?? ''))
+        overlapEnd = overlapUntil
+    }
+    /** Later changes may need the rows that the overlap has parked, so a new session settles those first. */
+    const mustSettle = async (end: Position): Promise<boolean> => {
+      overlapEnd = undefined
+      this.#scheduler.mark(end)
+      await this.#scheduler.drain()
+      return this.#stopped || overlapPending()
     }
 
     for await (const { changes, upTo } of source.changes(laneCursors(reader, checkpoint), this.#ended.signal)) {
@@ -211,6 +227,7 @@ export class LaneSession {
       first = false
       for (const change of changes) {
         const { position } = change
+        if (overlapEnd && position > overlapEnd && (await mustSettle(overlapEnd))) return
         for (const { route, from } of readers.get(change.table) ?? []) {
           if (position <= from) continue
           const job = createJob(route, change, `${sourceId}:${position}`, position)
@@ -219,12 +236,8 @@ export class LaneSession {
         }
         this.#scheduler.mark(position)
       }
+      if (overlapEnd && upTo >= overlapEnd && (await mustSettle(overlapEnd))) return
       this.#scheduler.mark(upTo)
-      if (overlapEnd && upTo >= overlapEnd && this.options.constrained) {
-        overlapEnd = undefined
-        await this.#scheduler.drain()
-        if (overlapPending()) return
-      }
       await this.#scheduler.room()
     }
   }
@@ -256,10 +269,16 @@ export class LaneSession {
   #isHeld(job: Job): boolean {
     const { parking, checkpoint } = this.options
     const tableOf = (entity: string): string | undefined => checkpoint[entity]?.target.toLowerCase()
-    return parking.holds(
-      job,
-      (entity) => this.#parksAs() !== 'overlap' || tableOf(entity) === tableOf(job.route.entity),
-    )
+    if (parking.has(job)) return true
+    for (const entry of parking.before(job)) {
+      if (this.#parksAs() !== 'overlap') return true
+      if (tableOf(entry.entity) === tableOf(job.route.entity) && !supersedes(job, entry)) return true
+    }
+    return false
+  }
+
+  #supersededBy(job: Job): number[] {
+    return [...this.options.parking.before(job)].filter((entry) => supersedes(job, entry)).map(({ number }) => number)
   }
 
   #parksAs(): 'rejected' | 'overlap' | undefined {

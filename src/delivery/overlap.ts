@@ -1,0 +1,16 @@
+import { isDeepStrictEqual } from 'node:util'
+import { type Job, keysOf } from './job.js'
+import type { ParkedEntry } from './parking.js'
+
+/**
+ * Pure. Whether a change leaves nothing to be done for a row that an overlap has parked before it. Then it takes that row's
+ * place in its own turn. Held instead, it would be passed by a Delete that cascades, or be folded out of a swap.
+ */
+export function supersedes(job: Job, entry: ParkedEntry): boolean {
+  const { route, writes } = job
+  const [{ key, before, after, partial, incomplete, version }] = writes
+  if (entry.state !== 'overlap' || entry.entity !== route.entity) return false
+  if (writes.length > 1 || key.length === 0 || partial || incomplete || version !== undefined) return false
+  const moves = before && after && route.mapper.targetKey(before) !== route.mapper.targetKey(after)
+  return !moves && isDeepStrictEqual(entry.keys, keysOf(job))
+}
