@@ -84,7 +84,7 @@ test.each([
       b: 'UPDATE a SET code = 0 WHERE id = 1; UPDATE a SET code = 1 WHERE id = 2; UPDATE a SET code = 2 WHERE id = 1',
     },
   ],
-  ['tables are emptied before their copy', { start: ONE_ID, b: 'UPDATE c SET code = 2; DELETE FROM b' }],
+  ['tables are emptied before their copy', { start: ONE_ID, a: 'UPDATE c SET code = 2', b: 'DELETE FROM b' }],
 ])('the target ends equal to the source when %s', async (_what, steps, tables) => {
   // One at a time, or a batch's deferred keys would hide what a longer history shows.
   await (await copyUnderWrites(script(steps), { tables, maxRows: 1 })).expectEqual()
