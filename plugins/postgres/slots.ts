@@ -87,9 +87,9 @@ export class Slots {
     return [...tables.values()]
   }
 
-  /** Removes the slots, publications and published tables that no cursor needs. */
+  /** Removes the slots, publications and published tables that no cursor needs. A temporary slot is a count's, and goes by itself. */
   async prune(session: Session, cursors: readonly Cursor[]): Promise<void> {
-    const sql = `SELECT slot_name::text FROM pg_replication_slots WHERE starts_with(slot_name, $1) AND database = current_database()
+    const sql = `SELECT slot_name::text FROM pg_replication_slots WHERE starts_with(slot_name, $1) AND database = current_database() AND NOT temporary
       UNION SELECT pubname FROM pg_publication WHERE starts_with(pubname, $1)`
     for (const name of (await session.query(sql, [this.prefix])).rows.map(String)) {
       const needed = cursors.filter(({ reader }) => this.nameFor(reader) === name).map(({ table }) => table)

@@ -234,6 +234,19 @@ describe.skipIf(lacksPostgres('PostgreSQL as a source'))('PostgreSQL as a source
     ).toEqual([])
   })
 
+  test("clearing up a lane's slot leaves a count that is under way alone", async () => {
+    const { hub, source, config } = await mirror(cluster, SIMPLE)
+    const slots = () => source.query('SELECT slot_name FROM pg_replication_slots WHERE database = current_database()')
+    const [{ slot_name: name }] = await slots()
+    const copy = `${/^courier_\w{12}_/.exec(name)[0]}count`
+    const counting = new pg.Client(source.url).on('error', () => {})
+    await counting.connect()
+    onTestFinished(() => counting.end())
+    await counting.query('SELECT pg_copy_logical_replication_slot($1, $2, true)', [name, copy])
+    await hub.reload({ config: onePipeline(config.pipelines[0].source), force: true })
+    expect(await slots()).toEqual([{ slot_name: copy }])
+  })
+
   test('an entity that is added while a transaction on its table is open gets that row', async () => {
     const hub = await mirror(cluster, `${SIMPLE}; CREATE TABLE late (id int PRIMARY KEY)`)
     const open = new pg.Client(hub.source.url)
