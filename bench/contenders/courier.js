@@ -8,7 +8,7 @@ const CLI = new URL('../../dist/cli.js', import.meta.url).pathname
 const PER_BULK = 4000
 
 /** The built `courier run`. Its pipeline, where it has one, is named `bench`. */
-async function runHub(scope, config, env) {
+export async function runHub(scope, config, env) {
   const dir = scope.folder()
   const write = (changes) =>
     writeFileSync(join(dir, 'courier.yaml'), JSON.stringify({ admin: { port: 0 }, ...config, ...changes }))
@@ -23,6 +23,7 @@ async function runHub(scope, config, env) {
   const hub = {
     dir,
     read,
+    admin,
     pause: () => admin('POST', '/pipelines/bench/pause'),
     resume: () => admin('POST', '/pipelines/bench/resume'),
     stored: async () => (await entities()).reduce((sum, { lag = 0 }) => sum + lag, 0),

@@ -22,6 +22,7 @@ export async function bareSender(scope, { api, concurrency }) {
   const { child } = await scope.peer('bare-sender', { apiUrl: api.url, concurrency })
   let loaded
   return {
+    child,
     load(count, keys) {
       loaded = { count, keys }
     },

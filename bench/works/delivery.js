@@ -2,6 +2,7 @@ import { courier, courierComputing, courierOnPostgres } from '../contenders/cour
 import { bareSender as bare, bullmq } from '../contenders/peers.js'
 import { startFastApi, startOwnApi } from '../fixtures/apis.js'
 import { interleave, startAll } from '../fixtures/rounds.js'
+import { cpuMicroseconds } from '../fixtures/scope.js'
 
 const ALL = { Courier: courier, BullMQ: bullmq, bare }
 
@@ -13,18 +14,20 @@ export function checkArrivals(name, { times, keys }, count, expectedKeys = count
 }
 
 function delivery(starters, { concurrency, keys, delayMs }) {
-  return async (scope, { rounds, seconds }) => {
+  return async (scope, { rounds, seconds, cpu }) => {
     const api = await (delayMs ? startOwnApi(scope, delayMs) : startFastApi(scope))
     const rates = {}
     return interleave(await startAll(scope, starters, { api, concurrency }), rounds, async (contender, name) => {
       // As many as it took `seconds` for in its last round.
       const count = rates[name] ? Math.ceil(rates[name] * seconds) : delayMs || concurrency === 1 ? 5000 : 20_000
       await contender.load(count, keys)
+      const used = () => (contender.child ? cpuMicroseconds(contender.child) : Number.NaN)
+      const before = used()
       await contender.resume()
       const arrivals = await api.take(count)
       checkArrivals(name, arrivals, count, Math.min(count, keys ?? count))
       rates[name] = rateOf(arrivals.times)
-      return { 'rows/s': rates[name] }
+      return { 'rows/s': rates[name], ...(cpu && { 'CPU, µs a row': (used() - before) / count }) }
     })
   }
 }
