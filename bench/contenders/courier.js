@@ -1,11 +1,12 @@
 import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { BINDINGS, COLUMNS, rowsFrom } from '../fixtures/row.js'
+import { COLUMNS, FIRST_ID, rowsFrom } from '../fixtures/row.js'
 import { freePort, until } from '../fixtures/scope.js'
 import { startPostgres } from '../fixtures/servers.js'
+import { NARROW } from '../fixtures/shapes.js'
 
-const CLI = new URL('../../dist/cli.js', import.meta.url).pathname
-const PER_BULK = 4000
+export const CLI = new URL('../../dist/cli.js', import.meta.url).pathname
+const BULK_BYTES = 800_000
 
 /** The built `courier run`. Its pipeline, where it has one, is named `bench`. */
 export async function runHub(scope, config, env) {
@@ -19,11 +20,12 @@ export async function runHub(scope, config, env) {
     if (!response.ok) throw new Error(await response.text())
     return response.status === 204 ? undefined : response.json()
   }
-  const entities = () => admin('GET', '/pipelines/bench/entities-status')
+  const entities = (pipeline = 'bench') => admin('GET', `/pipelines/${pipeline}/entities-status`)
   const hub = {
     dir,
     read,
     admin,
+    entities,
     pause: () => admin('POST', '/pipelines/bench/pause'),
     resume: () => admin('POST', '/pipelines/bench/resume'),
     stored: async () => (await entities()).reduce((sum, { lag = 0 }) => sum + lag, 0),
@@ -42,9 +44,9 @@ export async function runHub(scope, config, env) {
       const flags = process.env.COURIER_BENCH_NODE_FLAGS?.split(' ') ?? []
       hub.child = scope.launch(process.execPath, [...flags, CLI, 'run'], { cwd: dir, env, stdio: 'ignore' })
       const settled = ({ state }) => state === 'streaming' || state === 'paused'
-      const ready = async () =>
-        config.pipelines.length ? (await entities()).every(settled) : admin('GET', '/pipelines')
-      await until(ready, { everyMs: 10 })
+      await until(() => admin('GET', '/pipelines'), { everyMs: 10 })
+      for (const { name } of config.pipelines)
+        await until(async () => (await entities(name)).every(settled), { everyMs: 10 })
     },
   }
   write()
@@ -52,30 +54,56 @@ export async function runHub(scope, config, env) {
   return hub
 }
 
-/** A hub that delivers to an API. With no `api`, its target is paused. */
-async function startHub(scope, { api, concurrency = 1, env, cluster, columns }, source, tables) {
-  const bindings = BINDINGS.map(({ name, type }) => ({ name, type, location: name === 'id' ? 'PATH' : 'BODY' }))
-  const endpoints = [{ name: 'orders', httpVerb: 'PUT', pathTemplate: '/orders/{id}', bindings }]
-  const baseUrl = api?.url ?? `http://127.0.0.1:${await freePort()}`
-  const target = {
-    name: 'api',
+export async function msToRestart(hub) {
+  await hub.child.stop()
+  const started = performance.now()
+  await hub.start()
+  return performance.now() - started
+}
+
+/** The `endpoint` of an API that chooses its records' ids. */
+export const ASSIGNED_IDS = {
+  routes: { Insert: { httpVerb: 'POST', pathTemplate: '/records' } },
+  remoteId: { field: 'id' },
+}
+
+/** `endpoint` and `entity` add to the settings of each. */
+function apiTarget(baseUrl, { concurrency = 1, shape = NARROW, keyInBody, endpoint, entity, delivery }, tables) {
+  const isInPath = (name) => name === 'id' && !keyInBody
+  const bindings = shape.bindings.map(({ name, type }) => ({ name, type, location: isInPath(name) ? 'PATH' : 'BODY' }))
+  const endpoints = [{ name: 'orders', httpVerb: 'PUT', pathTemplate: '/orders/{id}', bindings, ...endpoint }]
+  return {
     plugin: 'courier',
     config: { courier: { collections: [{ name: 'api', baseUrl, endpoints }] } },
-    delivery: { concurrency },
-    entities: tables.map((table) => ({ source: table, target: 'api.orders', columns })),
+    delivery: { concurrency, ...delivery },
+    entities: tables.map((source) => ({ source, target: 'api.orders', ...entity })),
   }
-  const pipelines = [{ name: 'bench', source, targets: [target] }]
+}
+
+const databaseTarget = ({ plugin, config, table }, tables) => ({
+  plugin,
+  config,
+  entities: tables.map((source) => ({ source, target: table })),
+})
+
+/** A hub that delivers these tables of a source to an `api` or a `database`. With neither, its target is paused. */
+export async function courierOn(scope, options, source, tables) {
+  const { api, database, env, cluster } = options
+  const baseUrl = api?.url ?? `http://127.0.0.1:${await freePort()}`
+  const target = database ? databaseTarget(database, tables) : apiTarget(baseUrl, options, tables)
+  const pipelines = [{ name: 'bench', source, targets: [{ name: 'api', ...target }] }]
   const hub = await runHub(scope, { cluster, allowEgress: [new URL(baseUrl).host], pipelines }, env)
   if (!api) await hub.pause()
   return hub
 }
 
 export async function courier(scope, options) {
-  const { identity, perRequest = 1, limits } = options
+  const { identity, perRequest = 1, limits, shape = NARROW } = options
+  const perBulk = Math.floor(BULK_BYTES / JSON.stringify(shape.rowOf(FIRST_ID)).length)
   const inboundPort = await freePort()
   const endpoints = ['orders', 'bulk'].map((name) => ({
     name,
-    bindings: BINDINGS,
+    bindings: shape.bindings,
     keyBindings: ['id'],
     bulk: name === 'bulk',
   }))
@@ -89,7 +117,7 @@ export async function courier(scope, options) {
       courier: { collections: [{ name: 'bench', endpoints }] },
     },
   }
-  const hub = await startHub(scope, options, source, ['bench.orders', 'bench.bulk'])
+  const hub = await courierOn(scope, options, source, ['bench.orders', 'bench.bulk'])
   const root = `${identity ? 'https' : 'http'}://127.0.0.1:${inboundPort}/bench`
   const { token } = hub.read('token.json')
   return Object.assign(hub, {
@@ -100,8 +128,8 @@ export async function courier(scope, options) {
       let next = 0
       const post = async () => {
         while (next < count) {
-          const body = JSON.stringify(rowsFrom(first + next, Math.min(PER_BULK, count - next), keys))
-          next += PER_BULK
+          const body = JSON.stringify(rowsFrom(first + next, Math.min(perBulk, count - next), keys, shape.rowOf))
+          next += perBulk
           const response = await fetch(`${root}/bulk`, {
             method: 'POST',
             body,
@@ -111,7 +139,8 @@ export async function courier(scope, options) {
           if (response.status !== 202) throw new Error(text)
         }
       }
-      await Promise.all([post(), post()])
+      // A database's round ends with the last row, so there the rows must be in order.
+      await Promise.all(options.database ? [post()] : [post(), post()])
     },
   })
 }
@@ -124,7 +153,26 @@ const EXPRESSIONS = {
 }
 
 /** Four of the nine columns are computed. */
-export const courierComputing = (scope, options) => courier(scope, { ...options, columns: EXPRESSIONS })
+export const courierComputing = (scope, options) => courier(scope, { ...options, entity: { columns: EXPRESSIONS } })
+
+/** Its `load` has the API refuse the rows, and its `resume` replays them. `passing` has those two for rows that are not refused. */
+export async function courierParking(scope, options) {
+  const hub = await courier(scope, { ...options, delivery: { onRejected: 'park', maxParked: 100_000 } })
+  const passing = { load: hub.load, resume: hub.resume }
+  const parked = async () => (await hub.entities()).reduce((sum, entity) => sum + (entity.parked ?? 0), 0)
+  return Object.assign(hub, {
+    passing,
+    async load(count, keys, first) {
+      await until(async () => (await parked()) === 0)
+      await passing.load(count, keys, first)
+      await options.api.whileRefusing(async () => {
+        await passing.resume()
+        await until(async () => (await parked()) === count && (await hub.stored()) === 0, { everyMs: 200 })
+      })
+    },
+    resume: () => hub.admin('POST', '/pipelines/bench/agents/api/parked/replay'),
+  })
+}
 
 /** One node of a cluster, on a server with its defaults. */
 export async function courierCluster(scope, options) {
@@ -136,7 +184,7 @@ export async function courierCluster(scope, options) {
 export async function courierOnPostgres(scope, options) {
   const { url, query } = await startPostgres(scope, undefined, ['wal_level=logical'])
   await query(`CREATE TABLE orders (${COLUMNS}, PRIMARY KEY (id))`)
-  const hub = await startHub(scope, options, { plugin: 'postgres', config: { url } }, ['public.orders'])
+  const hub = await courierOn(scope, options, { plugin: 'postgres', config: { url } }, ['public.orders'])
   let loaded = 0
   return Object.assign(hub, {
     async load(count) {

@@ -3,6 +3,8 @@
  * also `load(count, keys)` rows while it is paused, and `resume()`.
  */
 import { once } from 'node:events'
+import { writeFileSync } from 'node:fs'
+import { join } from 'node:path'
 import { Queue } from 'bullmq'
 import { COLUMNS, rowsFrom } from '../fixtures/row.js'
 import { startPostgres, startRedis } from '../fixtures/servers.js'
@@ -27,6 +29,21 @@ export async function bareSender(scope, { api, concurrency }) {
       loaded = { count, keys }
     },
     resume: () => child.send(loaded),
+  }
+}
+
+/** `kind` is one of those in `peers/plain-drain.js`. */
+export async function plainDrain(scope, { kind, api, database, concurrency, shape }) {
+  const file = join(scope.folder(), 'rows.jsonl')
+  const settings = { kind, url: api?.url, ...database?.config, dir: scope.folder(), concurrency }
+  const { child } = await scope.peer('plain-drain', settings)
+  return {
+    child,
+    load(count, keys, first) {
+      const lines = rowsFrom(first, count, keys, shape?.rowOf).map((row) => JSON.stringify(row))
+      writeFileSync(file, lines.join('\n'))
+    },
+    resume: () => child.send(file),
   }
 }
 

@@ -1,33 +1,20 @@
 import { courier, courierComputing, courierOnPostgres } from '../contenders/courier.js'
 import { bareSender as bare, bullmq } from '../contenders/peers.js'
 import { startFastApi, startOwnApi } from '../fixtures/apis.js'
-import { interleave, startAll } from '../fixtures/rounds.js'
-import { cpuMicroseconds } from '../fixtures/scope.js'
+import { drainRates, toApi } from '../fixtures/drain.js'
+import { startAll } from '../fixtures/rounds.js'
+
+export { checkArrivals, rateOf } from '../fixtures/drain.js'
 
 const ALL = { Courier: courier, BullMQ: bullmq, bare }
 
-export const rateOf = (times) => (1000 * (times.length - 1)) / (times.at(-1) - times[0])
-
-export function checkArrivals(name, { times, keys }, count, expectedKeys = count) {
-  if (times.length === count && keys === expectedKeys) return
-  throw new Error(`${name} was given ${count} rows of ${expectedKeys} keys, and sent ${times.length} of ${keys}.`)
-}
-
 function delivery(starters, { concurrency, keys, delayMs }) {
-  return async (scope, { rounds, seconds, cpu }) => {
+  return async (scope, settings) => {
     const api = await (delayMs ? startOwnApi(scope, delayMs) : startFastApi(scope))
-    const rates = {}
-    return interleave(await startAll(scope, starters, { api, concurrency }), rounds, async (contender, name) => {
-      // As many as it took `seconds` for in its last round.
-      const count = rates[name] ? Math.ceil(rates[name] * seconds) : delayMs || concurrency === 1 ? 5000 : 20_000
-      await contender.load(count, keys)
-      const used = () => (contender.child ? cpuMicroseconds(contender.child) : Number.NaN)
-      const before = used()
-      await contender.resume()
-      const arrivals = await api.take(count)
-      checkArrivals(name, arrivals, count, Math.min(count, keys ?? count))
-      rates[name] = rateOf(arrivals.times)
-      return { 'rows/s': rates[name], ...(cpu && { 'CPU, µs a row': (used() - before) / count }) }
+    return drainRates(await startAll(scope, starters, { api, concurrency }), settings, {
+      keys,
+      warmUp: delayMs ? 2000 : concurrency === 1 ? 5000 : 20_000,
+      deliver: toApi(api, { keysOf: (count) => Math.min(count, keys ?? count) }),
     })
   }
 }
