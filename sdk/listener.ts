@@ -23,6 +23,11 @@ export interface SourceRoleMembers<Settings> {
   readonly tokensAt?: readonly string[]
   /** The settings, such as a port, that each node of a cluster takes from its own file. */
   readonly nodeSettings?: readonly string[]
+  /** Where `listen` would open a port, and the setting that names it, so that `check` notices a clash. It must be pure. */
+  listensOn?(
+    settings: Settings,
+    resources: readonly Resource[],
+  ): { host: string; port: number; setting: string } | undefined
   /** The collections in these settings whose allowlists name no token, each by all of its names. It must be pure. */
   emptyAllowlists?(settings: Settings): (readonly string[])[]
 }
@@ -129,7 +134,7 @@ export interface DeclaredResource extends Resource {
   readonly path: Path
 }
 
-/** Its functions must be pure. */
+/** Its functions must be pure, apart from `forget`. */
 export interface ResourceKind {
   readonly schema: JsonSchema
   /** Where the admin API serves them, such as `/api-agent/collections`. */
@@ -143,6 +148,8 @@ export interface ResourceKind {
    * puts `********` in their place until they are entered again.
    */
   secretsGoTo?(resource: Resource, all: readonly Resource[]): string | undefined
+  /** Drops what the plugin's routes have stored under this id. It is called after the admin API adds or removes a resource. */
+  forget?(id: string, context: Pick<RouteContext, 'database'>): Promise<void>
   /** Validates a value that fits the schema, on every save. The errors' paths are relative to that value. */
   check(resource: Resource, context: CheckContext): Fault[]
 }

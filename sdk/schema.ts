@@ -18,6 +18,8 @@ export interface SchemaSpellings {
   readonly 'x-refused'?: Readonly<Record<string, string>>
   /** On a URL or host list that secrets are sent to. When its origin changes, they must be entered again. */
   readonly 'x-destination'?: boolean
+  /** On a URL: the query parameters that name files. The hub confines them as it does a `path`. */
+  readonly 'x-file-parameters'?: readonly string[]
 }
 
 /** The type of the settings that a schema admits, with defaults filled in. */

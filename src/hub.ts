@@ -4,11 +4,16 @@ import type { ExampleRequest } from '../sdk/index.js'
 import { oneAtATime } from '../sdk/kit/index.js'
 import { Access } from './access/access.js'
 import { SignIn } from './access/sign-in.js'
-import { writeAdminFile } from './access/token-files.js'
+import { servesCli, writeAdminFile } from './access/token-files.js'
+import { adminHandler } from './admin/app.js'
+import type { Transport } from './admin/client/connection.js'
+import { Operations } from './admin/client/operations.js'
+import { inProcess } from './admin/in-process.js'
 import type { Control } from './admin/route.js'
 import { type AdminServer, startAdminServer } from './admin/server.js'
 import { keepBalanced } from './cluster/balancer.js'
 import { ClusterNode } from './cluster/node.js'
+import type { Force } from './common/consent.js'
 import { createLog, type LogOptions, Secrets } from './common/log.js'
 import { HubMetrics } from './common/metrics.js'
 import { Refusal } from './common/refusal.js'
@@ -28,8 +33,8 @@ import type { State } from './store/state.js'
 export type HubOptions = ConfigSource & { readonly log?: LogOptions | undefined }
 
 export interface StartOptions {
-  /** Apply the configuration although rows would be lost or delivered out of order. */
-  readonly force?: boolean | undefined
+  /** Apply the configuration although rows would be lost or delivered out of order. A refusal's `consent` limits that to what it listed. */
+  readonly force?: Force | undefined
   /** Go on past damaged or missing data, without the rows that it held. */
   readonly acceptLoss?: boolean | undefined
 }
@@ -42,15 +47,12 @@ export interface ListenerInfo {
 }
 
 /** It never exits the process or installs a signal handler, and after `stop` it leaves nothing open. */
-export interface Hub {
+export interface Hub extends Operations {
   /** Returns once the listeners accept. If it throws, nothing is left running. */
   start(options?: StartOptions): Promise<void>
   /** Reads the file again, or takes a new `config` object. If it throws, nothing has changed. Returns its warnings. */
-  reload(options?: { readonly force?: boolean | undefined; readonly config?: object }): Promise<string[]>
+  reload(options?: { readonly force?: Force | undefined; readonly config?: object }): Promise<string[]>
   status(): Promise<HubStatus>
-  /** Stops delivery, across restarts. Intake goes on. */
-  pause(pipeline: string, target?: string): Promise<void>
-  resume(pipeline: string, target?: string): Promise<void>
   stop(): Promise<void>
   readonly listeners: readonly ListenerInfo[]
   readonly adminUrl: string | undefined
@@ -62,7 +64,7 @@ export async function createHub(options: HubOptions): Promise<Hub> {
   return new CoreHub(options, await loadSetup(options))
 }
 
-class CoreHub implements Hub {
+class CoreHub extends Operations implements Hub {
   readonly log: Logger
   readonly #secrets = new Secrets()
   /** Starting, stopping and every change between them go one at a time. */
@@ -74,11 +76,15 @@ class CoreHub implements Hub {
   #patterns: PatternWatcher | undefined
   #started: ApplyContext | undefined
   #admin: AdminServer | undefined
+  #transport: Transport | undefined
+  /** The token in admin.json. */
+  #cliToken: string | undefined
 
   constructor(
     private readonly options: HubOptions,
     loaded: Loaded,
   ) {
+    super((...request) => this.#call(...request))
     this.#configurator = new Configurator(options, loaded, this.#secrets)
     this.log = createLog(options.log ?? {}, this.#secrets.redact)
   }
@@ -122,6 +128,7 @@ class CoreHub implements Hub {
         this.#follower.keepUp({
           between: (task) => this.#mutex(async () => (this.#started === started ? task() : undefined)),
           change: (task) => this.#change(task),
+          awaitsChange: () => this.#lostCliToken(started),
         })
         await keepBalanced(cluster, () => started.runtime.targets.flatMap(({ placements }) => placements))
       } catch (error) {
@@ -147,7 +154,6 @@ class CoreHub implements Hub {
     const runtime = new Runtime({ state, access, log, metrics, redact, acceptLoss, cluster: node })
     const started = { runtime, state, access, log, cluster: node, plugins: this.options.plugins ?? [] }
     this.#started = started
-    if (!admin.enabled) return started
     const control: Control = {
       runtime,
       state,
@@ -161,16 +167,32 @@ class CoreHub implements Hub {
       acceptGone: (...table) => this.#change(() => this.#configurator.acceptGone(started, ...table)),
       document: () => this.#configurator.document,
     }
-    this.#admin = await startAdminServer(admin, control, log, redact)
-    runtime.protectAdminPort(this.#admin.port)
+    const handler = adminHandler(control, log, redact)
+    this.#admin = admin.enabled ? await startAdminServer(admin, handler) : undefined
+    if (this.#admin) runtime.protectAdminPort(this.#admin.port)
+    this.#transport = inProcess(handler, access, this.#admin?.url)
     return started
   }
 
-  async #writeAdminFile({ access, cluster, state }: ApplyContext): Promise<void> {
-    if (this.#admin) await writeAdminFile(access, this.#configurator.own.setup.dataDir, this.#admin, cluster && state)
+  async #call(...[method, path, body]: Parameters<Transport>): ReturnType<Transport> {
+    // A call right after `start` was called waits for it.
+    if (!this.#started?.runtime.setup) await this.#mutex(async () => {})
+    if (!this.#transport) throw new Refusal('CONFLICT', NOT_RUNNING)
+    if (path === '/sign-in-links' && !this.#admin)
+      throw new Refusal('CONFLICT', 'This hub serves no console, since "admin.enabled" is false.')
+    return this.#transport(method, path, body)
   }
 
-  reload({ force = false, config }: { force?: boolean | undefined; config?: object } = {}): Promise<string[]> {
+  #lostCliToken({ access }: ApplyContext): boolean {
+    return this.#cliToken !== undefined && !servesCli(access, this.#cliToken)
+  }
+
+  async #writeAdminFile({ access, cluster, state }: ApplyContext): Promise<void> {
+    const { dataDir } = this.#configurator.own.setup
+    if (this.#admin) this.#cliToken = await writeAdminFile(access, dataDir, this.#admin, cluster && state)
+  }
+
+  reload({ force = false, config }: { force?: Force | undefined; config?: object } = {}): Promise<string[]> {
     return this.#change(async (started) => {
       const renewTls = await this.#admin?.readKeystore()
       const warnings = await this.#configurator.reload(started, force, config)
@@ -185,14 +207,6 @@ class CoreHub implements Hub {
     return (await this.#started?.runtime.status()) ?? { trouble: NOT_RUNNING, pipelines: [] }
   }
 
-  pause(pipeline: string, target?: string): Promise<void> {
-    return this.#change(({ runtime }) => runtime.setPaused(true, pipeline, target))
-  }
-
-  resume(pipeline: string, target?: string): Promise<void> {
-    return this.#change(({ runtime }) => runtime.setPaused(false, pipeline, target))
-  }
-
   stop(): Promise<void> {
     return this.#mutex(() => this.#close())
   }
@@ -203,9 +217,13 @@ class CoreHub implements Hub {
     if (this.#cluster) await this.#mutex(async () => {})
     const mutex = (): Promise<T> =>
       this.#mutex(async () => {
-        if (!this.#started) throw new Refusal('CONFLICT', NOT_RUNNING)
+        const started = this.#started
+        if (!started) throw new Refusal('CONFLICT', NOT_RUNNING)
         await this.#follower?.catchUp()
-        return task(this.#started)
+        const result = await task(started)
+        // Revoking or rotating it, or removing or demoting its owner, must not lock the CLI out.
+        if (this.#lostCliToken(started)) await this.#writeAdminFile(started)
+        return result
       })
     return (this.#cluster?.exclusively(mutex) ?? mutex()).catch((error) => Promise.reject(this.#withoutSecrets(error)))
   }
@@ -213,12 +231,20 @@ class CoreHub implements Hub {
   #withoutSecrets(error: unknown): unknown {
     if (!(error instanceof Error)) return error
     const message = this.#secrets.redact(error.message)
-    return message === error.message ? error : Object.assign(error, { message, stack: message })
+    const losses = error instanceof Refusal && { losses: error.losses?.map(this.#secrets.redact) }
+    return message === error.message ? error : Object.assign(error, { message, stack: message }, losses)
   }
 
   async #close(): Promise<void> {
     const [runtime, admin, cluster, state] = [this.#started?.runtime, this.#admin, this.#cluster, this.#state]
-    this.#started = this.#admin = this.#cluster = this.#follower = this.#state = undefined
+    this.#started =
+      this.#admin =
+      this.#cluster =
+      this.#follower =
+      this.#state =
+      this.#transport =
+      this.#cliToken =
+        undefined
     await Promise.all([this.#patterns?.stop(), runtime?.close()])
     await cluster?.leave()
     await admin?.close()

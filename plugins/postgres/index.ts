@@ -14,6 +14,7 @@ const connection = {
   url: {
     type: 'string',
     writeOnly: true,
+    'x-file-parameters': ['sslrootcert', 'sslcrl', 'sslcert', 'sslkey'],
     description:
       '`postgres://user:password@host:5432/database`. What it leaves out comes from the `PG*` variables, as in libpq.',
   },

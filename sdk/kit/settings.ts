@@ -18,6 +18,7 @@ interface SchemaKeywords {
   /** What `null` stands for, where that is not the default. */
   readonly 'x-null'?: unknown
   readonly 'x-shorthand'?: string
+  readonly 'x-file-parameters'?: readonly string[]
   readonly 'x-refused'?: Readonly<Record<string, string>>
 }
 
@@ -27,6 +28,13 @@ export interface ReadSettings {
   readonly errors: Fault[]
   /** The values marked `writeOnly`. */
   readonly secrets: string[]
+  /** The files that the settings name, each with the place of its setting. */
+  readonly files: NamedFile[]
+}
+
+export interface NamedFile {
+  readonly path: Path
+  readonly file: string
 }
 
 const MAX_DEPTH = 64
@@ -37,18 +45,19 @@ const validators = new WeakMap<object, ValidateFunction>()
  * paths relative to `baseDir`. Then validates them and fills in defaults. `input` is left as it is.
  */
 export function readSettings(schema: JsonSchema, input: unknown, baseDir: string): ReadSettings {
-  const { value, errors, secrets } = respell(schema, input, baseDir)
+  const { value, errors, ...found } = respell(schema, input, baseDir)
   const validate = validatorOf(schema)
   if (!validate(value)) errors.push(...(validate.errors ?? []).flatMap((error) => describeError(error, value)))
   const places = new Set<string>()
   const firstAtItsPlace = ({ path }: Fault): boolean => places.size < places.add(path.join('/')).size
-  return { value, errors: errors.filter(firstAtItsPlace), secrets }
+  return { value, errors: errors.filter(firstAtItsPlace), ...found }
 }
 
 /** The first half of `readSettings`: a copy in the schema's own spellings. Without `baseDir`, paths stay. */
 export function respell(schema: JsonSchema, input: unknown, baseDir?: string): ReadSettings {
   const errors: Fault[] = []
   const secrets: string[] = []
+  const files: NamedFile[] = []
 
   function normalize(shape: SchemaKeywords, given: unknown, path: Path): unknown {
     if (path.length > MAX_DEPTH) return void errors.push({ path, message: `It nests deeper than ${MAX_DEPTH} levels.` })
@@ -59,7 +68,11 @@ export function respell(schema: JsonSchema, input: unknown, baseDir?: string): R
     const scalar = normalizeScalar(shape, value)
     if (typeof scalar !== 'string') return scalar
     if (shape.writeOnly) secrets.push(scalar)
-    return shape.format === 'path' && scalar !== '' && baseDir !== undefined ? resolve(baseDir, scalar) : scalar
+    files.push(...filesInUrl(scalar, shape['x-file-parameters']).map((file) => ({ path, file })))
+    if (shape.format !== 'path' || scalar === '') return scalar
+    const file = baseDir === undefined ? scalar : resolve(baseDir, scalar)
+    files.push({ path, file })
+    return file
   }
 
   function normalizeObject(shape: SchemaKeywords, value: Record<string, unknown>, path: Path): unknown {
@@ -83,7 +96,21 @@ export function respell(schema: JsonSchema, input: unknown, baseDir?: string): R
     return Object.fromEntries(entries)
   }
 
-  return { value: normalize(schema as SchemaKeywords, input, []), errors, secrets }
+  return { value: normalize(schema as SchemaKeywords, input, []), errors, secrets, files }
+}
+
+/** As in libpq, a `+` is not a space, and `system` names the machine's root certificates. */
+function filesInUrl(url: string, parameters: readonly string[] = []): string[] {
+  return parameters.flatMap((name) =>
+    new URLSearchParams(
+      url
+        .trim()
+        .replace(/^[^?]*\??/, '')
+        .replaceAll('+', '%2B'),
+    )
+      .getAll(name)
+      .filter((file) => file !== '' && `${name}=${file}` !== 'sslrootcert=system'),
+  )
 }
 
 const takesNull = ({ type, enum: options }: SchemaKeywords): boolean =>

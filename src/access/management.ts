@@ -1,5 +1,8 @@
+import { suggest } from '../../sdk/kit/index.js'
+import { Consent, type Force } from '../common/consent.js'
 import { Refusal } from '../common/refusal.js'
 import {
+  ADMIN_FILE_TOKEN,
   type ListedToken,
   mayActOn,
   type Principal,
@@ -34,8 +37,12 @@ export class Management {
     return { id: token.id, token: secret }
   }
 
-  async revokeToken(id: string): Promise<void> {
+  async revokeToken(id: string, force: Force): Promise<void> {
     const token = this.#token(id)
+    if (token.name === ADMIN_FILE_TOKEN && tokenState(token) === 'active' && !token.rotatedTo) {
+      const message = `${id} is the token that the CLI reads from admin.json. Every copy of it stops working, and the hub writes a new one to that file.`
+      new Consent(force).require([{ code: 'WOULD_LOCK_OUT', message }])
+    }
     await this.access.save({ tokens: [{ ...token, revokedAt: token.revokedAt ?? new Date().toISOString() }] })
   }
 
@@ -70,11 +77,19 @@ export class Management {
     })
   }
 
+  /** Throws unless the actor may sign in as this user. A manager could as well give the user a new password. */
+  impersonate(name: string): User {
+    const user = this.#user(name)
+    this.#mayTouch(user.role)
+    return user
+  }
+
   /** A new password ends the user's sessions. */
   async changeUser(name: string, change: { role?: UserRole; password?: string }): Promise<void> {
     const user = this.#user(name)
     const { role = user.role, password } = change
     this.#mayTouch(role)
+    this.#mayTouch(user.role)
     if (role !== 'SUPER_ADMIN') this.#mayDemote(user)
     const passwordHash = password ? await hashPassword(password) : user.passwordHash
     await this.access.save({
@@ -106,7 +121,8 @@ export class Management {
 
   #user(name: string): User {
     const user = this.access.users.get(name)
-    if (!user) throw new Refusal('NOT_FOUND', `There is no user "${name}".`)
+    if (!user)
+      throw new Refusal('NOT_FOUND', `There is no user "${name}".${suggest(name, [...this.access.users.keys()])}`)
     return user
   }
 

@@ -1,5 +1,5 @@
 import { Refusal } from '../common/refusal.js'
-import { type Principal, type Token, tokenState } from '../config/access-model.js'
+import { type Principal, type Token, tokenState, type User } from '../config/access-model.js'
 import { type Access, mintToken } from './access.js'
 import { hashPassword, matchesPassword } from './passwords.js'
 
@@ -16,8 +16,8 @@ export class SignIn {
   constructor(private readonly access: Access) {}
 
   /** The code for a link that signs this user in once. */
-  createCode({ user }: Principal): Promise<string> {
-    return this.#mint('link', user.name, LINK_MINUTES / 1440)
+  createCode({ name }: User): Promise<string> {
+    return this.#mint('link', name, LINK_MINUTES / 1440)
   }
 
   /** Returns the session's secret. */
@@ -33,6 +33,11 @@ export class SignIn {
   async withPassword(name: string, password: string, address: string): Promise<string> {
     await this.#verify(name, password, address)
     return this.#mint('session', name, SESSION_HOURS / 24)
+  }
+
+  /** After a user has got a new password, the failures under the old one no longer count against that name. */
+  forgive(name: string): void {
+    for (const key of this.#failures.keys()) if (key.endsWith(` ${name}`)) this.#failures.delete(key)
   }
 
   async signOut({ token }: Principal): Promise<void> {

@@ -105,21 +105,26 @@ export async function readAdminFile(dataDir: string): Promise<AdminFile | undefi
   return existsSync(path) ? JSON.parse(await readFile(path, 'utf8')) : undefined
 }
 
+/** Whether this token can go on serving the CLI. */
+export function servesCli(access: Access, secret: string): boolean {
+  const principal = access.authenticate(secret)
+  return typeof principal !== 'string' && principal.user.role === 'SUPER_ADMIN' && !principal.token.rotatedTo
+}
+
 /**
  * Whoever can read the data folder owns the hub, so a token there that is no longer a super admin's is replaced. A cluster's nodes come
- * and go, so they all use one token, which is sealed in the `shared` state.
+ * and go, so they all use one token, which is sealed in the `shared` state. Returns the token.
  */
 export async function writeAdminFile(
   access: Access,
   dataDir: string,
   address: Omit<AdminFile, 'token'>,
   shared: Pick<State, 'store' | 'sealer'> | undefined,
-): Promise<void> {
+): Promise<string> {
   const existing = await readAdminFile(dataDir).catch(() => undefined)
   const sealed = await shared?.store.get<string>(SHARED_TOKEN_KEY)
   let secret = String(sealed ? shared?.sealer.unseal(sealed) : existing?.token)
-  const principal = access.authenticate(secret)
-  if (typeof principal === 'string' || principal.user.role !== 'SUPER_ADMIN') {
+  if (!servesCli(access, secret)) {
     const request = { name: ADMIN_FILE_TOKEN, permissionScopes: ['gluesync.api'], scopes: [], collections: [] } as const
     const minted = mintToken(request, access.defaultOwner)
     await access.save({ tokens: [minted.token] })
@@ -128,4 +133,5 @@ export async function writeAdminFile(
   }
   const text = JSON.stringify({ url: address.url, token: secret, certificate: address.certificate }, null, 2)
   if (!isDeepStrictEqual(JSON.parse(text), existing)) await writePrivateFile(adminFilePath(dataDir), `${text}\n`)
+  return secret
 }

@@ -39,7 +39,7 @@ export const accessRoutes: Route[] = [
     path: '/api-tokens/:id/revoke',
     access: 'write',
     summary: 'Refuse a token from now on.',
-    handle: (call) => call.change(() => management(call).revokeToken(call.param('id'))),
+    handle: (call) => call.change(() => management(call).revokeToken(call.param('id'), call.force)),
   },
   route({
     method: 'POST',
@@ -75,7 +75,10 @@ export const accessRoutes: Route[] = [
     access: 'write',
     summary: "Change a user's role or password.",
     body: { type: 'object', additionalProperties: false, properties: { role, password: passwordSchema } },
-    handle: (call) => call.change(() => management(call).changeUser(call.param('name'), call.body)),
+    async handle(call) {
+      await call.change(() => management(call).changeUser(call.param('name'), call.body))
+      if (call.body.password) call.signIn.forgive(call.param('name'))
+    },
   }),
   {
     method: 'DELETE',

@@ -1,18 +1,24 @@
-import { type Redact, readSettings, redactor, suggest } from '../../sdk/kit/index.js'
+import { type Redact, redactor, suggest } from '../../sdk/kit/index.js'
 import { Refusal } from '../common/refusal.js'
 import { type CleanupReport, cleanUp, type Place } from '../runtime/cleanup.js'
+import { readGiven } from './given-settings.js'
 import { type Call, type Route, route } from './route.js'
 
 /** A database that no pipeline needs to name. */
-function givenPlace({ runtime, document }: Call, plugin: string, config: object): Place & { redact: Redact } {
-  const { plugins } = runtime.running
+function givenPlace(call: Call, plugin: string, config: object): Place & { redact: Redact } {
+  const { plugins } = call.runtime.running
   const role = plugins.get(plugin)?.source
   if (!role?.cleanup) {
     const known = [...plugins].flatMap(([name, { source }]) => (source?.cleanup ? name : []))
     throw new Refusal('NOT_FOUND', `No plugin "${plugin}" has anything to clean up.${suggest(plugin, known)}`)
   }
-  const { value: settings, errors, secrets } = readSettings(role.settings, config, document().baseDir)
-  if (errors.length > 0) throw new Refusal('BAD_REQUEST', errors.map(({ message }) => message).join('\n'))
+  // A source that the file once had may lie anywhere, and only the hub's own triggers are touched there.
+  const { value: settings, secrets } = readGiven(
+    call,
+    role.settings,
+    config,
+    call.principal.user.role !== 'SUPER_ADMIN',
+  )
   return { role, settings, redact: redactor(secrets) }
 }
 

@@ -55,13 +55,6 @@ export const hubRoutes: Route[] = [
   },
   {
     method: 'GET',
-    path: '/pipelines/:pipeline',
-    access: 'monitor',
-    summary: 'One pipeline with its agents and the status of its entities.',
-    handle: ({ runtime, param }) => runtime.pipeline(param('pipeline')).status(),
-  },
-  {
-    method: 'GET',
     path: '/pipelines/:pipeline/entities-status',
     access: 'monitor',
     summary: "Each entity's state, lag and latest write records.",

@@ -1,5 +1,5 @@
 import type { JsonSchema, TargetRole } from '../../sdk/index.js'
-import { errorMessage, readSettings, redactor } from '../../sdk/kit/index.js'
+import { errorMessage, redactor } from '../../sdk/kit/index.js'
 import { Refusal } from '../common/refusal.js'
 import { pipelineSchema } from '../config/schema.js'
 import { mapPipelineSecrets, masked, unmasked } from '../config/secrets.js'
@@ -7,7 +7,9 @@ import type { Setup } from '../config/setup.js'
 import { type Edit, ownerOf, STORED } from '../config/stored.js'
 import { exportConfig, maskedStored } from '../reconcile/export.js'
 import { discoverWithin } from '../reconcile/inspect.js'
+import { readGiven } from './given-settings.js'
 import { type Call, jsonObject, type Route, route, withWarnings } from './route.js'
+import { requireCurrent, versioned } from './versions.js'
 
 /** A plugin as `GET /plugins` lists it. */
 export interface PluginInfo<Schema = JsonSchema> {
@@ -18,12 +20,23 @@ export interface PluginInfo<Schema = JsonSchema> {
   readonly resources: Readonly<Record<string, Schema>>
 }
 
-type PluginRoleInfo<Schema = JsonSchema> = Pick<TargetRole<unknown, Schema>, 'settings' | 'evolves' | 'serial'>
+type PluginRoleInfo<Schema = JsonSchema> = Pick<
+  TargetRole<unknown, Schema>,
+  'settings' | 'evolves' | 'serial' | 'compares'
+>
 
 const DISCOVERY_MS = 15_000
 
-function ownPipeline({ runtime, param }: Call): { name: string; written: unknown } {
-  const { spec } = runtime.pipeline(param('pipeline'))
+/** The pipeline's status, with the `ETag` of its configuration. */
+async function statusOf(call: Call, name: string, more?: object, status?: number): Promise<Response> {
+  const pipeline = call.runtime.pipeline(name)
+  return versioned(call, pipeline.spec.written, { ...(await pipeline.status()), ...more }, status)
+}
+
+/** The pipeline that the request changes. */
+function ownPipeline(call: Call): { name: string; written: unknown } {
+  const { spec } = call.runtime.pipeline(call.param('pipeline'))
+  requireCurrent(call, spec.written, `The pipeline "${spec.name}"`)
   if (ownerOf(spec) === 'api') return spec
   throw new Refusal(
     'OWNED_BY_FILE',
@@ -33,7 +46,7 @@ function ownPipeline({ runtime, param }: Call): { name: string; written: unknown
 
 function saving({ stored, plugins }: Setup, given: { name: string }, earlier?: unknown): Edit {
   const pipeline = mapPipelineSecrets(plugins, given, unmasked, earlier)
-  const pipelines = earlier
+  const pipelines = stored.pipelines.some(({ name }) => name === given.name)
     ? stored.pipelines.map((other) => (other.name === given.name ? pipeline : other))
     : [...stored.pipelines, pipeline]
   return { stored: { ...stored, pipelines }, path: [STORED, 'pipelines', given.name] }
@@ -50,7 +63,8 @@ export const pipelineRoutes: Route[] = [
     path: '/pipelines',
     access: 'write',
     status: 201,
-    summary: 'Add a pipeline, written as in the configuration file.',
+    summary:
+      "Add a pipeline, written as in the configuration file. With `?copyOf=`, a mask stands for that pipeline's secret.",
     describedBody: pipelineSchema,
     async handle(call) {
       const given = await jsonObject(call)
@@ -58,18 +72,28 @@ export const pipelineRoutes: Route[] = [
       await call.edit(call.force, (setup) => {
         const taken = setup.pipelines.some((other) => other.name.toLowerCase() === name.toLowerCase())
         if (taken) throw new Refusal('CONFLICT', `The pipeline "${name}" exists.`)
-        return saving(setup, { ...given, name })
+        const original = call.query('copyOf')
+        return saving(setup, { ...given, name }, original && call.runtime.pipeline(original).spec.written)
       })
-      return call.runtime.pipeline(name).status()
+      return statusOf(call, name, undefined, 201)
     },
+  },
+  {
+    method: 'GET',
+    path: '/pipelines/:pipeline',
+    access: 'monitor',
+    summary: 'One pipeline with its agents and the status of its entities.',
+    handle: (call) => statusOf(call, call.param('pipeline')),
   },
   {
     method: 'GET',
     path: '/pipelines/:pipeline/config',
     access: 'read',
     summary: "A pipeline's agents and entities as they are written. Secrets are masked.",
-    handle: ({ runtime, param }) =>
-      mapPipelineSecrets(runtime.running.plugins, runtime.pipeline(param('pipeline')).spec.written, masked),
+    handle(call) {
+      const { written } = call.runtime.pipeline(call.param('pipeline')).spec
+      return versioned(call, written, mapPipelineSecrets(call.runtime.running.plugins, written, masked))
+    },
   },
   {
     method: 'PUT',
@@ -86,7 +110,7 @@ export const pipelineRoutes: Route[] = [
           throw new Refusal('BAD_REQUEST', "A pipeline can't be renamed. Add a new one, then remove this one.")
         return saving(setup, { ...given, name }, written)
       })
-      return { ...(await call.runtime.pipeline(call.param('pipeline')).status()), ...withWarnings(warnings) }
+      return statusOf(call, call.param('pipeline'), withWarnings(warnings))
     },
   },
   {
@@ -130,13 +154,13 @@ export const pipelineRoutes: Route[] = [
         config: { type: 'object', default: {} },
       },
     },
-    handle({ runtime, body, document }) {
+    handle(call) {
+      const { runtime, body } = call
       const { plugins, resources } = runtime.running
       const plugin = plugins.get(body.plugin)
       const role = plugin?.[body.role]
       if (!plugin || !role) throw new Refusal('NOT_FOUND', `No plugin "${body.plugin}" can be a ${body.role}.`)
-      const { value: settings, errors, secrets } = readSettings(role.settings, body.config, document().baseDir)
-      if (errors.length > 0) throw new Refusal('BAD_REQUEST', errors.map(({ message }) => message).join('\n'))
+      const { value: settings, secrets } = readGiven(call, role.settings, body.config)
       return discovery({ role, settings, resources: resources.get(plugin) ?? [] }, secrets)
     },
   }),
@@ -148,7 +172,7 @@ export const pipelineRoutes: Route[] = [
     handle: ({ runtime }) =>
       [...runtime.running.plugins].map(([name, plugin]): PluginInfo => {
         const shown = (role: PluginRoleInfo | undefined): PluginRoleInfo | undefined =>
-          role && { settings: role.settings, evolves: role.evolves, serial: role.serial }
+          role && { settings: role.settings, evolves: role.evolves, serial: role.serial, compares: role.compares }
         const resources = Object.fromEntries(
           Object.entries(plugin.resources ?? {}).map(([kind, { schema }]) => [kind, schema]),
         )
@@ -168,7 +192,7 @@ export const pipelineRoutes: Route[] = [
     access: 'write',
     summary: 'Everything as one configuration file, with references in place of secrets.',
     handle: async ({ runtime, document, access }) =>
-      new Response(await exportConfig(document(), runtime.running, access), {
+      new Response(await exportConfig(document(), runtime, access), {
         headers: { 'content-type': 'application/yaml' },
       }),
   },

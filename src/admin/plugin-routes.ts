@@ -1,12 +1,13 @@
-import { type AdminRoute, errorKind, type Plugin, type ResourceKind } from '../../sdk/index.js'
+import { type AdminRoute, errorKind, type Plugin, type ResourceKind, type RouteContext } from '../../sdk/index.js'
 import { errorMessage, MASK } from '../../sdk/kit/index.js'
 import { maskMatcher } from '../common/masking.js'
 import { Refusal } from '../common/refusal.js'
 import { mapSecrets } from '../config/secrets.js'
 import type { PlacedResource } from '../config/setup.js'
-import { type Owner, ownerOf } from '../config/stored.js'
+import { type Edit, type Owner, ownerOf } from '../config/stored.js'
 import { ResourceEdits } from './resource-edits.js'
 import { type Call, jsonObject, type Route, withWarnings } from './route.js'
+import { requireCurrent, versioned } from './versions.js'
 
 /** What the admin API adds to a resource when it returns one. */
 export interface ResourceMetadata {
@@ -24,10 +25,36 @@ export function pluginRoutes(plugin: Plugin): Route[] {
   ]
 }
 
+/** No pipeline's name starts with an underscore. */
+const databasesOf =
+  ({ state }: Call, plugin: Plugin): RouteContext['database'] =>
+  (name, format) =>
+    state.database(`_plugins/${encodeURIComponent(plugin.name)}`, name, format)
+
+/** Applies an edit, and has the plugin forget the resources that came or went by it. Returns its warnings. */
+async function save(call: Call, plugin: Plugin, edit: (current: ResourceEdits) => Edit): Promise<string[]> {
+  const listed = (): Map<string, PlacedResource> =>
+    new Map(
+      call.runtime.running.resources.get(plugin)?.map((resource) => [`${resource.kind}/${resource.id}`, resource]),
+    )
+  let before = listed()
+  const warnings = await call.edit(call.force, (setup) => {
+    before = listed()
+    return edit(new ResourceEdits(setup, plugin))
+  })
+  const after = listed()
+  for (const [key, { kind, id }] of [...before, ...after]) {
+    if (before.has(key) !== after.has(key))
+      await plugin.resources?.[kind]?.forget?.(id, { database: databasesOf(call, plugin) })
+  }
+  return warnings
+}
+
 function extraRoute(plugin: Plugin, { handle, ...route }: AdminRoute): Route {
   return {
     ...route,
-    async handle({ runtime, state, request, params, body, text, edit, force }) {
+    async handle(call) {
+      const { runtime, state, request, params, body, text } = call
       const { egress, maskedColumns, running } = runtime
       const unread = route.method === 'GET' || route.body ? undefined : await text()
       // Without the caller's headers, which hold their credential.
@@ -39,10 +66,8 @@ function extraRoute(plugin: Plugin, { handle, ...route }: AdminRoute): Route {
         vault: state.vault,
         masks: maskedColumns.length > 0,
         isMasked: maskMatcher(maskedColumns),
-        // No pipeline's name starts with an underscore.
-        database: (name, format) => state.database(`_plugins/${encodeURIComponent(plugin.name)}`, name, format),
-        create: async (resources) =>
-          void (await edit(force, (setup) => new ResourceEdits(setup, plugin).create(resources, true))),
+        database: databasesOf(call, plugin),
+        create: async (resources) => void (await save(call, plugin, (current) => current.create(resources, true))),
       }).catch((error) =>
         Promise.reject(errorKind(error) === 'invalid' ? new Refusal('BAD_REQUEST', errorMessage(error)) : error),
       )
@@ -50,7 +75,7 @@ function extraRoute(plugin: Plugin, { handle, ...route }: AdminRoute): Route {
   }
 }
 
-function resourceRoutes(plugin: Plugin, kind: string, { path, schema, parent, idOf }: ResourceKind): Route[] {
+function resourceRoutes(plugin: Plugin, kind: string, { path, schema, parent }: ResourceKind): Route[] {
   const edits = ({ runtime }: Call): ResourceEdits => new ResourceEdits(runtime.running, plugin)
   const shown = (resource: PlacedResource): ResourceMetadata => {
     const missingSecrets: string[] = []
@@ -65,6 +90,17 @@ function resourceRoutes(plugin: Plugin, kind: string, { path, schema, parent, id
     const { owner: _owner, missingSecrets: _missing, ...value } = await jsonObject(call)
     return value
   }
+  const respond = (call: Call, id: string, status?: number): Response => {
+    const resource = edits(call).find(kind, id)
+    return versioned(call, resource.value, shown(resource), status)
+  }
+  /** Applies an edit to the resource that the request names, unless that has changed since the caller read it. */
+  const change = (call: Call, edit: (current: ResourceEdits, id: string) => Edit): Promise<string[]> =>
+    save(call, plugin, (current) => {
+      const id = call.param('id')
+      requireCurrent(call, current.find(kind, id).value, `The ${kind} "${id}"`)
+      return edit(current, id)
+    })
   const common = { access: 'write', path: `${path}/:id` } as const
   return [
     {
@@ -91,8 +127,13 @@ function resourceRoutes(plugin: Plugin, kind: string, { path, schema, parent, id
       describedBody: schema,
       async handle(call) {
         const value = await given(call)
-        await call.edit(call.force, (setup) => new ResourceEdits(setup, plugin).create([{ kind, value }]))
-        return shown(edits(call).find(kind, idOf(mapSecrets(schema, value, () => MASK))))
+        let id = ''
+        await save(call, plugin, (current) => {
+          const edit = current.create([{ kind, value }])
+          id = edit.ids[0] ?? ''
+          return edit
+        })
+        return respond(call, id, 201)
       },
     },
     {
@@ -100,7 +141,7 @@ function resourceRoutes(plugin: Plugin, kind: string, { path, schema, parent, id
       method: 'GET',
       access: 'read',
       summary: `One ${kind}.`,
-      handle: (call) => shown(edits(call).find(kind, call.param('id'))),
+      handle: (call) => respond(call, call.param('id')),
     },
     {
       ...common,
@@ -109,20 +150,15 @@ function resourceRoutes(plugin: Plugin, kind: string, { path, schema, parent, id
       describedBody: schema,
       async handle(call) {
         const value = await given(call)
-        await call.edit(call.force, (setup) =>
-          new ResourceEdits(setup, plugin).replace(kind, call.param('id'), value, call.force),
-        )
-        return shown(edits(call).find(kind, call.param('id')))
+        await change(call, (current, id) => current.replace(kind, id, value))
+        return respond(call, call.param('id'))
       },
     },
     {
       ...common,
       method: 'DELETE',
       summary: `Remove an ${kind}, and what belongs to it.`,
-      handle: (call) =>
-        call
-          .edit(call.force, (setup) => new ResourceEdits(setup, plugin).remove(kind, call.param('id')))
-          .then(withWarnings),
+      handle: (call) => change(call, (current, id) => current.remove(kind, id)).then(withWarnings),
     },
   ]
 }

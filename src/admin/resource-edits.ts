@@ -1,5 +1,6 @@
 import type { Plugin, Resource, ResourceKind } from '../../sdk/index.js'
-import { MASK, readSettings } from '../../sdk/kit/index.js'
+import { isRecord, MASK, readSettings } from '../../sdk/kit/index.js'
+import type { Loss } from '../common/consent.js'
 import { Refusal } from '../common/refusal.js'
 import { mapSecrets, unmasked } from '../config/secrets.js'
 import type { PlacedResource, Setup } from '../config/setup.js'
@@ -30,28 +31,43 @@ export class ResourceEdits {
   }
 
   /** With `unentered`, a secret may be the mask, which stands until a person enters it. */
-  create(items: readonly Pick<Resource, 'kind' | 'value'>[], unentered = false): Edit {
-    const added = items.map(({ kind, value }) => this.#read(kind, value, unentered ? value : undefined))
+  create(items: readonly Pick<Resource, 'kind' | 'value'>[], unentered = false): Edit & { readonly ids: string[] } {
+    const added = items.map(({ kind, value }) =>
+      this.#read(kind, this.#withFreeId(kind, value), unentered ? value : undefined),
+    )
     for (const { kind, id } of added) {
       if (this.list(kind).some((other) => other.id === id)) throw new Refusal('CONFLICT', `The ${kind} "${id}" exists.`)
     }
-    return this.#storing([...this.#stored(), ...added])
+    return { ...this.#storing([...this.#stored(), ...added]), ids: added.map(({ id }) => id) }
   }
 
-  replace(kind: string, id: string, given: object, force: boolean): Edit {
+  /** A resource keeps its id when it is renamed, and must not keep a newcomer from taking its old name. */
+  #withFreeId(kind: string, value: unknown): unknown {
+    if (!isRecord(value) || value.id !== undefined) return value
+    const { schema, idOf } = this.#kind(kind)
+    const { errors, value: complete } = readSettings(schema, value, '.')
+    const holder = (id: string): Resource | undefined => this.list(kind).find((other) => other.id === id)
+    const wanted = errors.length === 0 ? idOf(complete) : ''
+    const taken = holder(wanted)
+    if (!taken || idOf({ ...(taken.value as object), id: undefined }) === wanted) return value
+    let count = 2
+    while (holder(`${wanted}-${count}`)) count++
+    return { ...value, id: `${wanted}-${count}` }
+  }
+
+  replace(kind: string, id: string, given: object): Edit {
     const old = this.#own(this.find(kind, id))
     const fresh = this.#read(kind, { ...given, id }, old.value)
     const after = this.#all.map((resource) => (resource === old ? fresh : resource))
     const changes = new Map<Resource, Resource>([[old, fresh]])
+    const losses: Loss[] = []
     for (const resource of this.#all) {
       const { schema, secretsGoTo } = this.#kind(resource.kind)
       const now = changes.get(resource) ?? resource
       const [from, to] = [secretsGoTo?.(resource, this.#all), secretsGoTo?.(now, after)]
       if (from === to || readSettings(schema, resource.value, '.').secrets.every((secret) => secret === MASK)) continue
-      if (!force) {
-        const message = `The secrets of the ${resource.kind} "${resource.id}" were entered for ${from}. Moving to ${to} drops them, and they must be entered again.`
-        throw new Refusal('WOULD_MOVE_SECRETS', message)
-      }
+      const message = `The secrets of the ${resource.kind} "${resource.id}" were entered for ${from}. Moving to ${to} drops them, and they must be entered again.`
+      losses.push({ code: 'WOULD_MOVE_SECRETS', message })
       // What this very request spelled out is meant for the new place, and stays.
       const value =
         resource === old
@@ -59,9 +75,8 @@ export class ResourceEdits {
           : mapSecrets(schema, this.#own(resource).value, () => MASK)
       changes.set(resource, { ...now, value })
     }
-    return this.#storing(
-      this.#stored().map((resource) => [...changes].find(([key]) => same(key, resource))?.[1] ?? resource),
-    )
+    const stored = this.#stored().map((resource) => [...changes].find(([key]) => same(key, resource))?.[1] ?? resource)
+    return { ...this.#storing(stored), losses }
   }
 
   remove(kind: string, id: string): Edit {

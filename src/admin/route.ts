@@ -4,6 +4,7 @@ import { isRecord } from '../../sdk/kit/index.js'
 import type { Access } from '../access/access.js'
 import type { SignIn } from '../access/sign-in.js'
 import type { ClusterNode } from '../cluster/node.js'
+import type { Force } from '../common/consent.js'
 import type { HubMetrics } from '../common/metrics.js'
 import { Refusal } from '../common/refusal.js'
 import type { AccessLevel, Principal } from '../config/access-model.js'
@@ -24,9 +25,9 @@ export interface Control {
   /** Runs a change while no other does. */
   change<T>(task: (runtime: Runtime) => Promise<T>): Promise<T>
   /** This and `edit` return their warnings. */
-  reload(options: { force: boolean }): Promise<string[]>
+  reload(options: { force: Force }): Promise<string[]>
   /** Applies a change to what the admin API has made. */
-  edit(force: boolean, edit: (setup: Setup) => Edit): Promise<string[]>
+  edit(force: Force, edit: (setup: Setup) => Edit): Promise<string[]>
   /** Stops listing a pattern's table that was dropped or renamed. Returns how many there were under this name. */
   acceptGone(pipeline: string, target: string, table: string): Promise<number>
   /** The configuration as it was last loaded. */
@@ -46,8 +47,8 @@ export interface Call<Body = unknown> extends Control {
   query(name: string): string | undefined
   /** The body, for a route that declares no schema for it. */
   text(): Promise<string>
-  /** `?force=true` */
-  readonly force: boolean
+  /** `?force=true`, or `?force=` with a refusal's `consent`. */
+  readonly force: Force
 }
 
 export interface Route<Body = unknown, Schema = JsonSchema> {

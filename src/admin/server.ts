@@ -2,12 +2,9 @@ import { createServer, type Server } from 'node:http'
 import { createServer as createTlsServer, type Server as TlsServer } from 'node:https'
 import type { AddressInfo } from 'node:net'
 import { getRequestListener } from '@hono/node-server'
-import type { Hono } from 'hono'
-import type { Logger } from '../../sdk/index.js'
-import { closeServer, listen, loadIdentity, type Redact } from '../../sdk/kit/index.js'
+import { closeServer, listen, loadIdentity } from '../../sdk/kit/index.js'
 import type { HubConfig } from '../config/schema.js'
-import { createApp } from './app.js'
-import type { Control } from './route.js'
+import type { App } from './app.js'
 
 export interface AdminServer {
   readonly url: string
@@ -23,23 +20,15 @@ const CLOSE_MS = 1000
 
 export async function startAdminServer(
   { host, port, tls }: HubConfig['admin'],
-  control: Control,
-  log: Logger,
-  redact: Redact,
+  handler: App['fetch'],
 ): Promise<AdminServer> {
   const read = async (): Promise<{ key: string; cert: string } | undefined> =>
     tls && loadIdentity({ path: tls.keystorePath, password: tls.keystorePassword, alias: tls.keyAlias })
   let identity = await read()
-  // A reload can bring plugins, and with them routes.
-  let current: { setup: unknown; app: Hono } | undefined
-  const fetch: Hono['fetch'] = (...args) => {
-    const { setup } = control.runtime
-    if (!current || current.setup !== setup)
-      current = { setup, app: createApp(control, setup?.plugins.values() ?? [], log, redact) }
-    return current.app.fetch(...args)
-  }
   // By default the adapter replaces the global Request and Response, which are the embedding program's too.
-  const listener = getRequestListener(fetch, { overrideGlobalObjects: false })
+  const listener = getRequestListener((request, node) => handler(request, node as object), {
+    overrideGlobalObjects: false,
+  })
   const server: Server = identity ? createTlsServer(identity, listener) : createServer(listener)
   const url = await listen(server, { host, port }, 'admin.port')
   return {

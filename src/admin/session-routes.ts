@@ -1,3 +1,4 @@
+import { Management } from '../access/management.js'
 import { SESSION_HOURS } from '../access/sign-in.js'
 import { Refusal } from '../common/refusal.js'
 import type { Principal } from '../config/access-model.js'
@@ -80,15 +81,17 @@ export const sessionRoutes: Route[] = [
     handle: ({ signIn, principal, body, address }) =>
       signIn.changeOwnPassword(principal, body.current, body.password, address),
   }),
-  {
+  route({
     method: 'POST',
     path: '/sign-in-links',
     access: 'write',
     status: 201,
-    summary: 'A link that signs the caller in to the console once, within 10 minutes.',
-    // After the #, so that the code reaches no proxy's log.
-    handle: async ({ signIn, principal, request }) => ({
-      url: new URL(`/#code=${await signIn.createCode(principal)}`, request.url).href,
-    }),
-  },
+    summary: 'A link that signs the caller, or `user`, in to the console once, within 10 minutes.',
+    body: { type: 'object', additionalProperties: false, properties: { user: { type: 'string' } } },
+    async handle({ access, signIn, principal, request, body }) {
+      const user = new Management(access, principal).impersonate(body.user ?? principal.user.name)
+      // After the #, so that the code reaches no proxy's log.
+      return { url: new URL(`/#code=${await signIn.createCode(user)}`, request.url).href }
+    },
+  }),
 ]

@@ -1,18 +1,13 @@
 import { text } from 'node:stream/consumers'
 import { type Command, Option } from 'commander'
-import { PERMISSION_SCOPES, ROLES, type TokenInfo, type TokenState, type User } from '../index.js'
-import { callAdmin } from './admin.js'
+import { type Force, type MintedToken, type NewToken, PERMISSION_SCOPES, ROLES, type UserRole } from '../index.js'
+import { hubOf } from './admin.js'
 import { collect, command, parseNumber } from './command.js'
+import { forceOption, forcing } from './force.js'
 import { print, table } from './output.js'
 
-interface Minted {
-  readonly id: string
-  readonly token: string
-  readonly outputFile?: string
-}
-
 interface CreateOptions {
-  readonly scope?: string[]
+  readonly scope?: NewToken['permissionScopes']
   readonly pipeline?: string[]
   readonly collection?: string[]
   readonly expiresInDays?: number
@@ -21,17 +16,15 @@ interface CreateOptions {
 }
 
 export function addAccessCommands(program: Command): void {
-  command(program, 'console', 'print a link that signs you in to the console once', 'courier console').action(
-    async (_options, self) => {
-      console.log((await callAdmin<{ url: string }>(self, 'POST', '/sign-in-links')).url)
-    },
-  )
+  command(program, 'console', 'print a link that signs in to the console once', 'courier console --user ada')
+    .option('--user <name>', 'who it signs in (default: admin)')
+    .action(async ({ user }: { user?: string }, self) => console.log(await hubOf(self).users.signInLink(user)))
   addTokens(command(program, 'token', 'manage Personal API Tokens', 'courier token create devices --pipeline intake'))
   addUsers(command(program, 'user', 'manage the users who own tokens', 'courier user add ada --role MANAGER'))
 }
 
 /** The secret alone goes to standard output, so that a script can take it. */
-function showMinted(minted: Minted, json: boolean | undefined): void {
+function showMinted(minted: MintedToken, json: boolean | undefined): void {
   if (json) console.log(JSON.stringify(minted, null, 2))
   else if (minted.outputFile) console.log(`Wrote ${minted.id} to ${minted.outputFile}.`)
   else {
@@ -57,15 +50,17 @@ function addTokens(token: Command): void {
     .option('--owner <user>', 'default: admin')
     .option('--json', 'print JSON')
     .action(async (name: string, { scope, pipeline, collection, expiresInDays, owner, json }: CreateOptions, self) => {
-      const scopes = pipeline?.map((text) => text.split('/')).map(([pipelineId, agentId]) => ({ pipelineId, agentId }))
+      const scopes = pipeline
+        ?.map((text) => text.split('/'))
+        .map(([pipelineId = '', agentId]) => ({ pipelineId, agentId }))
       const request = { name, owner, expiresInDays, permissionScopes: scope, scopes, collections: collection }
-      showMinted(await callAdmin<Minted>(self, 'POST', '/api-tokens', request), json)
+      showMinted(await hubOf(self).tokens.create(request), json)
     })
 
   command(token, 'list', 'list tokens, without their secrets', 'courier token list')
     .option('--json', 'print JSON')
     .action(async ({ json }: { json?: boolean }, self) => {
-      const tokens = await callAdmin<(TokenInfo & { state: TokenState })[]>(self, 'GET', '/api-tokens')
+      const tokens = await hubOf(self).tokens.list()
       const rows = tokens.map(({ id, name, owner, state, permissionScopes, scopes, expiresAt }) => {
         const reach = scopes.map(({ pipelineId, agentId }) => (agentId ? `${pipelineId}/${agentId}` : pipelineId))
         return [id, name, owner, state, permissionScopes.join(','), reach.join(',') || 'all', expiresAt ?? 'never']
@@ -73,12 +68,12 @@ function addTokens(token: Command): void {
       print(tokens, json, () => table(['ID', 'NAME', 'OWNER', 'STATE', 'SCOPES', 'PIPELINES', 'EXPIRES'], rows))
     })
 
-  command(token, 'revoke <id>', 'refuse a token from now on', 'courier token revoke tok_0123456789abcdef').action(
-    async (id: string, _options, self) => {
-      await callAdmin(self, 'POST', `/api-tokens/${encodeURIComponent(id)}/revoke`)
+  command(token, 'revoke <id>', 'refuse a token from now on', 'courier token revoke tok_0123456789abcdef')
+    .addOption(forceOption("go on although it is the CLI's own token"))
+    .action(async (id: string, options: { force?: Force }, self) => {
+      await forcing(options.force, (force) => hubOf(self).tokens.revoke(id, { force }))
       console.log(`Revoked ${id}.`)
-    },
-  )
+    })
 
   command(
     token,
@@ -89,29 +84,43 @@ function addTokens(token: Command): void {
     .option('--overlap-hours <hours>', 'how long the old one still works', parseNumber, 24)
     .option('--json', 'print JSON')
     .action(async (id: string, { overlapHours, json }: { overlapHours: number; json?: boolean }, self) => {
-      showMinted(
-        await callAdmin<Minted>(self, 'POST', `/api-tokens/${encodeURIComponent(id)}/rotate`, { overlapHours }),
-        json,
-      )
+      showMinted(await hubOf(self).tokens.rotate(id, { overlapHours }), json)
     })
 }
 
-function addUsers(user: Command): void {
-  const path = (name: string): string => `/users/${encodeURIComponent(name)}`
+const PASSWORD_STDIN = ['--password-stdin', 'read a password for the console from standard input'] as const
 
+async function passwordOf({ passwordStdin }: { passwordStdin?: boolean }): Promise<string | undefined> {
+  return passwordStdin ? (await text(process.stdin)).replace(/[\r\n]+$/, '') : undefined
+}
+
+function addUsers(user: Command): void {
   command(user, 'add <name>', 'add a user', 'courier user add ada --role MANAGER')
     .addOption(new Option('--role <role>', ROLES.join(', ')).default('VIEWER'))
-    .option('--password-stdin', 'read a password for the console from standard input')
-    .action(async (name: string, { role, passwordStdin }: { role: string; passwordStdin?: boolean }, self) => {
-      const password = passwordStdin && (await text(process.stdin)).replace(/[\r\n]+$/, '')
-      await callAdmin(self, 'POST', '/users', { name, role, password })
-      console.log(`Added ${name} as ${role.toUpperCase()}.`)
+    .option(...PASSWORD_STDIN)
+    .action(async (name: string, options: { role: UserRole; passwordStdin?: boolean }, self) => {
+      await hubOf(self).users.add({ name, role: options.role, password: await passwordOf(options) })
+      console.log(`Added ${name} as ${options.role.toUpperCase()}.`)
+    })
+
+  command(
+    user,
+    'reset-password <name>',
+    'give a user a new password, and end their sessions',
+    'courier user reset-password ada',
+  )
+    .option(...PASSWORD_STDIN)
+    .action(async (name: string, options: { passwordStdin?: boolean }, self) => {
+      const password = await hubOf(self).users.resetPassword(name, await passwordOf(options))
+      if (options.passwordStdin) return console.log(`${name} has the new password.`)
+      console.error(`The new password of ${name} is shown only this once:`)
+      console.log(password)
     })
 
   command(user, 'list', 'list users', 'courier user list')
     .option('--json', 'print JSON')
     .action(async ({ json }: { json?: boolean }, self) => {
-      const users = await callAdmin<User[]>(self, 'GET', '/users')
+      const users = await hubOf(self).users.list()
       print(users, json, () =>
         table(
           ['NAME', 'ROLE', 'ADDED'],
@@ -125,14 +134,14 @@ function addUsers(user: Command): void {
     'set-role <name> <role>',
     `change a user's role: ${ROLES.join(', ')}`,
     'courier user set-role ada VIEWER',
-  ).action(async (name: string, role: string, _options, self) => {
-    await callAdmin(self, 'PUT', path(name), { role })
+  ).action(async (name: string, role: UserRole, _options, self) => {
+    await hubOf(self).users.setRole(name, role)
     console.log(`${name} is now ${role.toUpperCase()}.`)
   })
 
   command(user, 'remove <name>', 'remove a user, and revoke their tokens', 'courier user remove ada').action(
     async (name: string, _options, self) => {
-      await callAdmin(self, 'DELETE', path(name))
+      await hubOf(self).users.remove(name)
       console.log(`Removed ${name}.`)
     },
   )

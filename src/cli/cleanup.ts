@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from 'commander'
 import type { CleanupReport } from '../index.js'
-import { callAdmin } from './admin.js'
+import { hubOf } from './admin.js'
 import { command } from './command.js'
 import { print, printable, table } from './output.js'
 
@@ -24,7 +24,7 @@ export function addCleanup(program: Command): void {
     .option('--json', 'print JSON')
     .action(async (drop: string[], { plugin, set, json }: CleanupOptions, self: Command) => {
       if (set && !plugin) self.error('--set needs --plugin.')
-      const report = await callAdmin<CleanupReport>(self, 'POST', '/cleanup', { drop, plugin, config: set })
+      const report = await hubOf(self).cleanup({ drop, plugin, config: set })
       print(report, json, () => describe(report, drop.length > 0))
       for (const error of json ? [] : report.errors) console.error(printable(error))
       if (report.errors.length > 0) process.exitCode = 1

@@ -16,6 +16,12 @@ export function parseNumber(text: string): number {
 
 export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value]
 
+/** The parts of `PIPELINE` or `PIPELINE/TARGET`. */
+export function namesOf(name: string): [pipeline: string, target: string | undefined] {
+  const [pipeline = '', target] = name.split(/\/(.+)/)
+  return [pipeline, target]
+}
+
 /** The admin path of `PIPELINE` or `PIPELINE/TARGET`. */
 export function agentPath(name: string): string {
   const [pipeline = '', agent] = name.split(/\/(.+)/).map(encodeURIComponent)

@@ -1,7 +1,7 @@
 import type { Command } from 'commander'
 import { type Table, tableId } from '../../sdk/index.js'
 import { checkConfig, discoverAgent, type Stored } from '../index.js'
-import { callAdmin } from './admin.js'
+import { callAdmin, hubOf } from './admin.js'
 import { command, configFileOf } from './command.js'
 import { print, printable, table } from './output.js'
 
@@ -12,10 +12,10 @@ export const storedOf = (self: Command): Promise<Stored | undefined> =>
 /** Only the hub has the secrets of a pipeline that was made in the console. */
 async function discover(self: Command, name: string): Promise<Table[]> {
   const stored = await storedOf(self)
-  const [pipeline, agent] = name.split('/')
+  const [pipeline = '', agent] = name.split('/')
   if (agent === undefined || !stored?.pipelines.some((made) => made.name === pipeline))
     return discoverAgent({ configFile: configFileOf(self) }, name, stored)
-  return callAdmin<Table[]>(self, 'GET', `/pipelines/${pipeline}/agents/${encodeURIComponent(agent)}/discovery`)
+  return hubOf(self).discover(pipeline, agent)
 }
 
 export function addInspectCommands(program: Command): void {

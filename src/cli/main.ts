@@ -3,7 +3,7 @@ import { Command, CommanderError } from 'commander'
 import manifest from '../../package.json' with { type: 'json' }
 import { errorKind } from '../../sdk/index.js'
 import { errorCode, errorMessage } from '../../sdk/kit/index.js'
-import { yieldsToForce } from '../index.js'
+import { Refusal } from '../index.js'
 import { addAccessCommands } from './access.js'
 import { addCleanup } from './cleanup.js'
 import { addDeliveryCommands } from './delivery.js'
@@ -50,7 +50,9 @@ try {
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2
   else {
     const code = errorCode(error)
-    console.error(`${errorMessage(error)}${yieldsToForce(code) ? ' That takes --force.' : ''}`)
+    console.error(errorMessage(error))
+    if (error instanceof Refusal && error.consent)
+      console.error(`To agree to exactly this, run the command again with --force ${error.consent}`)
     process.exitCode = USAGE_CODES.includes(code) || errorKind(error) === 'invalid' ? 2 : 1
   }
 }

@@ -1,7 +1,7 @@
 import type { Command } from 'commander'
 import { type EntityPreview, previewConfig, type RowPreview } from '../index.js'
-import { callAdmin } from './admin.js'
-import { agentPath, command, configFileOf, parseTarget } from './command.js'
+import { hubOf } from './admin.js'
+import { command, configFileOf, parseTarget } from './command.js'
 import { storedOf } from './inspect.js'
 import { print, printable, table } from './output.js'
 
@@ -23,7 +23,7 @@ export function addPreview(program: Command): void {
       const stored = await storedOf(self)
       // Only the hub has the secrets of a pipeline that was made in the console.
       const previews = stored?.pipelines.some((made) => made.name === pipeline)
-        ? await callAdmin<EntityPreview[]>(self, 'POST', `${agentPath(name)}/preview`, { table: only, row })
+        ? await hubOf(self).preview(pipeline, target, { table: only, row })
         : await previewConfig({ configFile: configFileOf(self) }, { pipeline, target, table: only, row }, stored)
       print(previews, json, () => previews.map(describeEntity).join('\n\n') || `${name} has no entities.`)
       if (previews.some(({ rows }) => rows.some(({ error }) => error))) process.exitCode = 1

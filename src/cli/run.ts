@@ -1,38 +1,39 @@
 import { setFlagsFromString } from 'node:v8'
 import { type Command, Option } from 'commander'
 import { errorMessage } from '../../sdk/kit/index.js'
-import { createHub, type Hub, LOG_LEVELS, type LogOptions } from '../index.js'
+import { createHub, type Force, type Hub, LOG_LEVELS, type LogOptions } from '../index.js'
 import { callAdmin } from './admin.js'
 import { command, configFileOf } from './command.js'
 import { curlLine } from './curl.js'
+import { forceOption, forcing } from './force.js'
 import { printable } from './output.js'
 
 interface RunOptions {
-  readonly force?: boolean
+  readonly force?: Force
   readonly acceptLoss?: boolean
   readonly logLevel: LogOptions['level']
 }
 
-const FORCE = 'go on although undelivered rows would be lost, or delivered after newer ones'
+const FORCE = 'go on although undelivered rows would be lost or reordered, or an entity would stop'
 
 export function addRun(program: Command): void {
   command(program, 'run', 'run the hub until it is interrupted', 'courier run --log-level debug')
-    .option('--force', FORCE)
+    .addOption(forceOption(FORCE))
     .option('--accept-loss', 'go on past damaged or missing data, without the rows that it held')
     .addOption(new Option('--log-level <level>', 'what to log').choices(LOG_LEVELS).default('info'))
     .action((options: RunOptions, self) => run(configFileOf(self), options))
 
   command(program, 'reload', 'apply the file again, as SIGHUP does', 'courier reload')
-    .option('--force', FORCE)
-    .action(async ({ force = false }: RunOptions, self) => {
-      const result = await callAdmin<{ warnings: string[] } | undefined>(self, 'POST', `/reload?force=${force}`).catch(
-        (error) => {
-          if (/variable \S+ is not set/.test(error.message))
-            error.message +=
-              '\nA running hub keeps the environment that it started with. Restart it with the variable set.'
-          throw error
-        },
-      )
+    .addOption(forceOption(FORCE))
+    .action(async ({ force }: RunOptions, self) => {
+      const reload = (consent: Force = false): Promise<{ warnings: string[] } | undefined> =>
+        callAdmin(self, 'POST', `/reload?force=${encodeURIComponent(consent)}`)
+      const result = await forcing(force, reload).catch((error) => {
+        if (/variable \S+ is not set/.test(error.message))
+          error.message +=
+            '\nA running hub keeps the environment that it started with. Restart it with the variable set.'
+        throw error
+      })
       console.log('Reloaded.')
       for (const warning of result?.warnings ?? []) console.error(printable(warning))
     })

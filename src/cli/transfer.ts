@@ -2,20 +2,12 @@ import { createWriteStream, existsSync } from 'node:fs'
 import { readFile, rename, rm } from 'node:fs/promises'
 import { dirname } from 'node:path'
 import type { Readable } from 'node:stream'
-import { text } from 'node:stream/consumers'
 import { pipeline } from 'node:stream/promises'
 import type { Command } from 'commander'
-import { backUpStopped, restore } from '../index.js'
-import { adminResponse, callAdmin, NotRunning } from './admin.js'
+import { backUpStopped, type ImportOptions, restore } from '../index.js'
+import { hubOf, NotRunning } from './admin.js'
 import { command, configFileOf } from './command.js'
 import { counted, printable } from './output.js'
-
-interface Imported {
-  readonly collectionId: string
-  readonly endpoints: readonly string[]
-  readonly operations: readonly { readonly operation: string; readonly id: string; readonly endpoint: string }[]
-  readonly notes: readonly string[]
-}
 
 export function addTransferCommands(program: Command): void {
   command(
@@ -27,10 +19,12 @@ export function addTransferCommands(program: Command): void {
     if (existsSync(file)) throw new Error(`${file} exists, and was left as it is.`)
     if (!existsSync(dirname(file))) throw new Error(`There is no folder ${dirname(file)}.`)
     const save = (backup: Readable): Promise<void> => saveWhole(backup, file)
-    await adminResponse(self, 'GET', '/backup').then(save, (error) => {
-      if (!(error instanceof NotRunning)) throw error
-      return backUpStopped({ configFile: configFileOf(self) }, save)
-    })
+    await hubOf(self)
+      .backup()
+      .then(save, (error) => {
+        if (!(error instanceof NotRunning)) throw error
+        return backUpStopped({ configFile: configFileOf(self) }, save)
+      })
     console.log(`Wrote ${file}. Guard it as you do the data folder.`)
   })
 
@@ -48,7 +42,7 @@ export function addTransferCommands(program: Command): void {
     'export',
     'print everything as YAML, with references in place of secrets',
     'courier export > everything.yaml',
-  ).action(async (_options, self) => void process.stdout.write(await text(await adminResponse(self, 'GET', '/export'))))
+  ).action(async (_options, self) => void process.stdout.write(await hubOf(self).export()))
 
   command(
     program,
@@ -64,17 +58,9 @@ export function addTransferCommands(program: Command): void {
       (text, earlier: string[] = []) => [...earlier, ...text.split(',').filter(Boolean)],
     )
     .option('--list', 'show the operations and their endpoints, and add nothing')
-    .action(async (file: string, options: { name?: string; baseUrl?: string; only?: string[]; list?: true }, self) => {
+    .action(async (file: string, options: ImportOptions, self) => {
       const document = new TextDecoder().decode(await readFile(file))
-      const { collectionId, endpoints, operations, notes } = await callAdmin<Imported>(
-        self,
-        'POST',
-        '/api-agent/import',
-        {
-          ...options,
-          document,
-        },
-      )
+      const { collectionId, endpoints, operations, notes } = await hubOf(self).import(document, options)
       if (options.list) {
         for (const { operation, id, endpoint } of operations)
           console.log(printable(`${id}  ${operation}  -> ${endpoint}`))

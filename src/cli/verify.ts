@@ -1,19 +1,9 @@
 import { createInterface } from 'node:readline/promises'
-import { setTimeout } from 'node:timers/promises'
 import type { Command } from 'commander'
-import type { PipelineStatus, Verification, VerifyReport } from '../index.js'
-import { callAdmin } from './admin.js'
-import { agentPath, command } from './command.js'
+import type { VerifyResult as Result, VerifyOptions } from '../index.js'
+import { hubOf } from './admin.js'
+import { command, namesOf } from './command.js'
 import { counted, print, printable } from './output.js'
-
-/** One entity's report. `agent` is `PIPELINE/TARGET`. */
-type Result = Omit<VerifyReport, 'id'> & Pick<Verification, 'source' | 'target'> & { readonly agent: string }
-
-interface Request {
-  readonly table: string | undefined
-  readonly repair?: boolean | undefined
-  readonly prune?: Readonly<Record<string, number>>
-}
 
 interface Options {
   readonly repair?: boolean
@@ -23,8 +13,6 @@ interface Options {
 
 const KINDS = ['missing', 'differing', 'extra'] as const
 const SHOWN_KEYS = 20
-/** An error that lasts this long won't pass by itself. */
-const PATIENCE_MS = 10_000
 /** A terminal's line is written over. A log gets a new one, and so gets it less often. */
 const PROGRESS_MS = process.stderr.isTTY ? 250 : 5000
 
@@ -49,19 +37,13 @@ export function addVerify(program: Command): void {
 /** Prints what it finds, and sets the exit code to 1 if a difference is left, or what was asked for can't be verified. */
 export async function verify(self: Command, name: string, table: string | undefined, options: Options): Promise<void> {
   const { repair, prune, json } = options
-  const results: Result[] = []
-  const agents = await agentsOf(self, name, table)
-  for (const agent of agents) {
-    const running = prune ? pruned(self, agent, table) : compared(self, agent, { table, repair })
-    const own = await running.catch((error) => {
-      // A pipeline may have other targets beside its databases.
-      if (agents.length === 1 || !/is not a database/.test(error.message)) throw error
-      console.error(`Skipped: ${error.message}`)
-      return []
-    })
-    results.push(...own)
-  }
-  if (results.length === 0) throw new Error(`"${name}" has no database target to verify.`)
+  const results = await hubOf(self).verify(...namesOf(name), {
+    table,
+    repair,
+    prune: prune && agreesToPrune,
+    onProgress: progress(),
+    onSkipped: (reason) => console.error(`Skipped: ${reason}`),
+  })
   const verifiedAny = results.some(({ unverifiable }) => !unverifiable)
   const isSkipped = ({ unverifiable, target }: Result): boolean => verifiedAny && !!unverifiable && target !== table
   print(results, json, () => results.map((result) => (isSkipped(result) ? skipping : describe)(result)).join('\n'))
@@ -70,59 +52,23 @@ export async function verify(self: Command, name: string, table: string | undefi
   if (results.some((result) => !isSkipped(result) && isWrong(result))) process.exitCode = 1
 }
 
-async function agentsOf(self: Command, name: string, table: string | undefined): Promise<string[]> {
-  if (name.includes('/')) return [name]
-  const { entities } = await callAdmin<PipelineStatus>(self, 'GET', agentPath(name))
-  const chosen = entities.filter(({ source, target }) => [undefined, source, target].includes(table))
-  if (chosen.length === 0) throw new Error(`"${name}" has no entity for ${table ?? 'any table'}.`)
-  return [...new Set(chosen.map(({ agent }) => `${name}/${agent}`))]
+async function agreesToPrune(found: readonly Result[]): Promise<boolean> {
+  for (const { agent, extra, target } of found)
+    console.error(printable(`${agent}: deleting ${counted(extra.count, 'row')} that only ${target} has.`))
+  if (!process.stdin.isTTY) return true
+  const prompt = createInterface({ input: process.stdin, output: process.stderr })
+  return /^y(es)?$/i.test((await prompt.question('Go on? [y/N] ').finally(() => prompt.close())).trim())
 }
 
-/** The second comparison may delete no more rows than the first has shown. */
-async function pruned(self: Command, agent: string, table: string | undefined): Promise<Result[]> {
-  const first = await compared(self, agent, { table })
-  if (first.every((result) => KINDS.every((kind) => result[kind].count === 0))) return first
-  const extra = first.filter((result) => result.extra.count > 0)
-  for (const result of extra)
-    console.error(printable(`${agent}: deleting ${counted(result.extra.count, 'row')} that only ${result.target} has.`))
-  if (extra.length > 0 && process.stdin.isTTY) {
-    const prompt = createInterface({ input: process.stdin, output: process.stderr })
-    const reply = await prompt.question('Go on? [y/N] ').finally(() => prompt.close())
-    if (!/^y(es)?$/i.test(reply.trim())) throw new Error('Nothing was deleted.')
-  }
-  const prune = Object.fromEntries(extra.map((result) => [result.target, result.extra.count]))
-  return compared(self, agent, { table, repair: true, prune })
-}
-
-async function compared(self: Command, agent: string, request: Request): Promise<Result[]> {
-  const path = `${agentPath(agent)}/verify`
-  const { id } = await callAdmin<{ id: string }>(self, 'POST', path, request)
-  let [wellAt, shownAt] = [Date.now(), Date.now()]
-  for (let waitMs = 10; ; waitMs = Math.min(1.5 * waitMs, 250)) {
-    await setTimeout(waitMs)
-    const all = (await callAdmin<Verification[]>(self, 'GET', path)).filter(({ source, target }) =>
-      [undefined, source, target].includes(request.table),
-    )
-    const open = all.filter(({ pending, report }) => pending === id || report?.id !== id)
-    if (open.length === 0) {
-      showProgress('')
-      return all.map(({ source, target, report }) => {
-        const { id: _id, ...found } = report as VerifyReport
-        return { agent, source, target, ...found }
-      })
-    }
-    const other = open.find(({ pending }) => pending !== id)
-    const stuck = open.find(({ state }) => state === 'error' || state === 'paused')
-    if (!other && !stuck) wellAt = Date.now()
-    if (Date.now() - wellAt > PATIENCE_MS) {
-      const cause = other ? 'another command has taken its place.' : (stuck?.error ?? 'its target is paused.')
-      throw new Error(printable(`${(other ?? stuck)?.target} can't be verified now: ${cause}`))
-    }
-    if (Date.now() - shownAt < PROGRESS_MS) continue
+function progress(): NonNullable<VerifyOptions['onProgress']> {
+  let shownAt = Date.now()
+  return (agent, open, total) => {
+    if (open.length === 0) return showProgress('')
+    if (Date.now() - shownAt < PROGRESS_MS) return
     shownAt = Date.now()
     const now = open.find(({ compared }) => compared) ?? open[0]
     const doing = now?.compared ? `${counted(now.compared, 'row')} compared` : 'waiting for the lane to catch up'
-    showProgress(`${agent}, table ${all.length - open.length + 1} of ${all.length}, ${now?.target}: ${doing}`)
+    showProgress(`${agent}, table ${total - open.length + 1} of ${total}, ${now?.target}: ${doing}`)
   }
 }
 

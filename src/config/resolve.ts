@@ -153,7 +153,8 @@ class Resolver {
         if (listsAllOperations(given, index, place)) Object.assign(entity, { listsAllOperations: true })
       const patterns = all.filter((_, place) => isPattern(target.entities[place]?.source ?? ''))
       const entities = all.filter((entity) => !patterns.includes(entity))
-      targets.push({ ...agent, delivery: target.delivery, entities, ...(patterns.length > 0 && { patterns }) })
+      const { delivery, startPaused } = target
+      targets.push({ ...agent, delivery, startPaused, entities, ...(patterns.length > 0 && { patterns }) })
     }
     for (const target of targets) this.#checkTarget(target, source)
     if (!source || !this.#isValid(path)) return []

@@ -213,6 +213,10 @@ const target = {
     name,
     ...agent,
     delivery: deliverySchema,
+    startPaused: {
+      type: 'boolean',
+      description: 'When the target is first added, it is paused until `courier resume`.',
+    },
     entities: { type: 'array', items: entitySchema, default: [] },
   },
 } as const
@@ -300,6 +304,12 @@ export const hubSchema = {
       },
       default: [],
       description: 'Local destinations, as `host:port`, that HTTP targets may call.',
+    },
+    allowPaths: {
+      type: 'array',
+      items: { type: 'string', format: 'path', minLength: 1 },
+      default: [],
+      description: 'More files and folders that settings given through the admin API may [name](access.md#files).',
     },
     proxy: {
       type: 'string',

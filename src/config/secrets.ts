@@ -19,10 +19,12 @@ export function mapSecrets<T>(schema: JsonSchema, value: T, replace: Replace, ea
   function walk(shape: SecretKeywords, now: unknown, before: unknown, path: Path): unknown {
     if (Array.isArray(now)) {
       const list = [before].flat()
-      return now.map((item, index) => {
+      return now.flatMap((item, index) => {
+        // In a list of masks, only a gap can say which secret is to go.
+        if (item === null && shape.items?.writeOnly) return []
         const name = nameOf(item)
         const partner = name === undefined ? list[index] : list.find((other) => nameOf(other) === name)
-        return walk(shape.items ?? {}, item, partner, [...path, typeof name === 'string' ? name : index])
+        return [walk(shape.items ?? {}, item, partner, [...path, typeof name === 'string' ? name : index])]
       })
     }
     if (!isRecord(now)) {

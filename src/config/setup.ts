@@ -47,6 +47,7 @@ export interface SourceSpec extends AgentSpec<SourceRole> {
 
 export interface TargetSpec extends AgentSpec<TargetRole> {
   readonly delivery: DeliverySettings
+  readonly startPaused?: boolean | undefined
   /** Those that name a table, and one for each table that a pattern follows. */
   readonly entities: readonly EntitySpec[]
   /** Absent if it has none. */

@@ -1,4 +1,5 @@
 import type { Path, Plugin, Resource } from '../../sdk/index.js'
+import type { Loss } from '../common/consent.js'
 
 /** What the admin API has made, in the shape that the configuration file gives the same things. */
 export interface Stored {
@@ -11,6 +12,8 @@ export interface Edit {
   readonly stored: Stored
   /** What was saved. An error there is the caller's mistake; one elsewhere is something that it would break. */
   readonly path: Path
+  /** What the edit itself drops. */
+  readonly losses?: readonly Loss[]
 }
 
 export type Owner = 'file' | 'api'

@@ -3,8 +3,8 @@ import { errorMessage } from '../../sdk/kit/index.js'
 import type { Access } from '../access/access.js'
 import { unknownAccess } from '../access/seed.js'
 import { createDeclaredTokens, updateDeclaredTokens } from '../access/token-files.js'
-import { Refusal } from '../common/refusal.js'
 import {
+  type Applied,
   type AppliedPipeline,
   appliedEntries,
   configIdOf,
@@ -15,15 +15,16 @@ import {
 } from '../config/applied.js'
 import { type PipelineSpec, pipelineKey, type Setup } from '../config/setup.js'
 import { movedSource } from '../runtime/cleanup.js'
-import type { Pipeline } from '../runtime/pipeline.js'
+import { type Pipeline, pipelinePrefix } from '../runtime/pipeline.js'
 import type { Runtime } from '../runtime/runtime.js'
-import { laneNamesOf, leaseName } from '../runtime/target-lanes.js'
+import { laneNamesOf, leaseName, pausedKey } from '../runtime/target-lanes.js'
 import type { State } from '../store/state.js'
+import type { StoreEntry } from '../store/store.js'
 import { dataLossRisks } from './data-loss.js'
 import { staleRowWarnings } from './stale-rows.js'
 import { Successors } from './successors.js'
 import { type SwitchContext, switchSources } from './switch-sources.js'
-import { type Candidate, validateCandidate } from './validate.js'
+import { type Candidate, type Resolved, validateCandidate } from './validate.js'
 
 /** The parts of a started hub that a change of configuration works on. */
 export interface ApplyContext extends SwitchContext {
@@ -35,10 +36,10 @@ export interface ApplyContext extends SwitchContext {
 
 /** Validates, checks the backlog and swaps. If it throws before the swap is stored, nothing has changed. Returns its warnings. */
 export async function applyChange(hub: ApplyContext, candidate: Candidate): Promise<string[]> {
-  const { document, setup, force } = candidate
+  const { document, setup, consent } = candidate
   const { runtime, cluster, state, access, log, plugins } = hub
   const earlier = await readApplied(state)
-  const applied = await validateCandidate(candidate, earlier, access)
+  const { applied, warnings } = await validateCandidate(candidate, earlier, access)
   const recordIn =
     ({ pipelines }: typeof applied) =>
     ({ spec }: Pipeline): AppliedPipeline | undefined =>
@@ -47,7 +48,6 @@ export async function applyChange(hub: ApplyContext, candidate: Candidate): Prom
 
   const next = await pipelinesOf(runtime, setup)
   const leaving: Pipeline[] = []
-  const warnings: string[] = []
   for (const old of earlier.pipelines.filter(({ key }) => !applied.pipelines.some((kept) => kept.key === key))) {
     const pipeline = runtime.find(old.key) ?? (await revivePipeline(hub, old, candidate, warnings))
     if (pipeline) leaving.push(pipeline)
@@ -57,15 +57,12 @@ export async function applyChange(hub: ApplyContext, candidate: Candidate): Prom
     if (differ(was(pipeline), is(pipeline)) || (await pipeline.hasRemoved(spec))) touched.push(pipeline)
   }
 
-  async function refuseDataLoss(): Promise<void> {
-    const risks: string[] = []
-    for (const pipeline of force ? [] : [...next.keys(), ...leaving]) {
-      risks.push(
-        ...(await dataLossRisks(pipeline, next.get(pipeline), was(pipeline)?.tables ?? {}, is(pipeline)?.tables ?? {})),
-      )
+  async function refuseLosses(): Promise<void> {
+    for (const pipeline of consent.coversAll ? [] : [...next.keys(), ...leaving]) {
+      const [before, after] = [was(pipeline)?.tables ?? {}, is(pipeline)?.tables ?? {}]
+      consent.add(await dataLossRisks(pipeline, next.get(pipeline), before, after))
     }
-    if (risks.length === 0) return
-    throw new Refusal('WOULD_STRAND', `${risks.join('\n')}\nLet those rows be delivered first, or force the change.`)
+    consent.require()
   }
 
   const wasAccepting = runtime.pipelines.length > 0 || cluster !== undefined
@@ -74,7 +71,7 @@ export async function applyChange(hub: ApplyContext, candidate: Candidate): Prom
     leaving,
     shutdownTimeoutMs: setup.shutdownTimeoutMs,
     async before() {
-      await refuseDataLoss()
+      await refuseLosses()
       // A lane that went on would send newer rows ahead of those that a new entity's endpoint is about to accept.
       await runtime.deadlines.each(touched, (pipeline, deadline) => pipeline.stopDelivering(deadline))
       await cluster?.gather(leasesOf([...touched, ...leaving].flatMap((pipeline) => [was(pipeline), is(pipeline)])))
@@ -83,16 +80,17 @@ export async function applyChange(hub: ApplyContext, candidate: Candidate): Prom
       await cluster?.propose(applied)
       const successors = new Successors()
       try {
-        for (const pipeline of force ? [] : touched) await successors.start(pipeline)
+        for (const pipeline of consent.coversAll ? [] : touched) await successors.start(pipeline, consent)
         // Again, for the rows that were accepted since the first look.
-        if (wasAccepting || successors.any) await refuseDataLoss()
+        if (wasAccepting || successors.any) await refuseLosses()
+        consent.require()
         await createDeclaredTokens(access, setup.pipelines, log)
         await access.save(unknownAccess(access, setup.access))
       } catch (error) {
         await successors.forget()
         throw error
       }
-      await (cluster ?? state).store.write(appliedEntries(state, applied))
+      await (cluster ?? state).store.write([...appliedEntries(state, applied), ...firstPauses(applied, earlier)])
     },
   })
   runtime.pending.end()
@@ -120,7 +118,7 @@ export async function applyChange(hub: ApplyContext, candidate: Candidate): Prom
 }
 
 /** Serves, as a pending configuration, what another node of the cluster applies. That one checks it, and removes what has left. */
-export async function followChange(hub: SwitchContext, candidate: Omit<Candidate, 'force'>): Promise<void> {
+export async function followChange(hub: SwitchContext, candidate: Resolved): Promise<void> {
   const { runtime } = hub
   const next = await pipelinesOf(runtime, candidate.setup)
   const leaving = runtime.pipelines.filter((pipeline) => !next.has(pipeline))
@@ -131,6 +129,16 @@ export async function followChange(hub: SwitchContext, candidate: Omit<Candidate
     const [was, is] = [pipeline.delivering, pipeline.spec].map((spec) => spec && toApplied(spec, [], true))
     await pipeline.deliver(newEgress || differ(was, is))
   }
+}
+
+/** Pauses the targets that are new and ask for it. */
+function firstPauses({ pipelines }: Applied, earlier: Applied): StoreEntry[] {
+  return pipelines.flatMap(({ key, targets }) => {
+    const known = earlier.pipelines.find((old) => old.key === key)?.targets ?? []
+    return targets
+      .filter(({ name, startPaused }) => startPaused && !known.some((old) => old.name === name))
+      .map(({ name }): StoreEntry => [pausedKey(pipelinePrefix(key), name), true])
+  })
 }
 
 const differ = (old: AppliedPipeline | undefined, now: AppliedPipeline | undefined): boolean =>
@@ -155,7 +163,7 @@ async function pipelinesOf(runtime: Runtime, { pipelines }: Setup): Promise<Map<
 async function revivePipeline(
   { runtime, plugins }: ApplyContext,
   old: AppliedPipeline,
-  { document: { baseDir }, force }: Candidate,
+  { document: { baseDir }, consent }: Candidate,
   warnings: string[],
 ): Promise<Pipeline | undefined> {
   try {
@@ -164,8 +172,9 @@ async function revivePipeline(
     const loaded = targets.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : []))
     return await runtime.loadPipeline({ name: old.name, path: [], written: {}, source, targets: loaded })
   } catch (error) {
-    const message = `The removed pipeline "${old.name}" can't be checked for undelivered rows or cleaned up. ${errorMessage(error)}`
-    if (!force) throw new Refusal('WOULD_STRAND', `${message}\nTo go on all the same, force the change.`)
+    const subject = `The removed pipeline "${old.name}" can't be checked for undelivered rows or cleaned up.`
+    const message = `${subject} ${errorMessage(error)}`
+    consent.add([{ code: 'WOULD_STRAND', message, subject }])
     warnings.push(message)
     return undefined
   }

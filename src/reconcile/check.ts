@@ -11,6 +11,7 @@ import type { Stored } from '../config/stored.js'
 import { DataDir } from '../store/local/data-dir.js'
 import { preflightCluster } from '../store/postgres/preflight.js'
 import { describeErrors, discoverWithin, inspectPipeline, resourceErrors } from './inspect.js'
+import { listenerClashes } from './listeners.js'
 import { noHistory } from './patterns/history.js'
 import { matchPatterns } from './patterns/match.js'
 import { patternWarnings } from './patterns/notes.js'
@@ -55,6 +56,7 @@ async function report(
   const egress = egressOf({ document, setup }, source)
   const errors = [
     ...schemaErrors,
+    ...listenerClashes(setup),
     // A store may hold tokens that the file knows nothing of.
     ...resourceErrors(setup, ({ owner }) => {
       const pipeline = setup.pipelines.find(({ name }) => name === owner?.pipeline)

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
-import type { Path } from '../../sdk/index.js'
 import { proxySecrets } from '../../sdk/kit/index.js'
+import { Consent, type Force } from '../common/consent.js'
 import type { Secrets } from '../common/log.js'
 import { type Applied, appliedTarget, readApplied } from '../config/applied.js'
 import { type ConfigDocument, ConfigError } from '../config/document.js'
@@ -14,11 +14,12 @@ import type { ConfigSource } from '../config/source.js'
 import type { Edit, Stored } from '../config/stored.js'
 import { type ApplyContext, applyChange, followChange } from './apply.js'
 import { loadSetup } from './check.js'
+import { confineNewFiles } from './confine-files.js'
 import { describeErrors } from './inspect.js'
 import { type HistoryOf, historyIn } from './patterns/history.js'
 import { lessUnfollowed, matchPatterns } from './patterns/match.js'
 import { patternWarnings } from './patterns/notes.js'
-import { type Candidate, DISCOVERY_MS } from './validate.js'
+import { type Candidate, DISCOVERY_MS, type Resolved } from './validate.js'
 
 const OUTDATED_FILE =
   "The cluster has moved on from this node's configuration file, and the node runs the cluster's. To make this file the cluster's again: courier reload"
@@ -37,16 +38,19 @@ export class Configurator {
     this.document = own.document
   }
 
-  async start(hub: ApplyContext, force: boolean): Promise<void> {
+  async start(hub: ApplyContext, force: Force): Promise<void> {
     const { file, stored } = await readApplied(hub.state)
     // A node that merely restarts must not undo a change that was made on another.
-    const outdated = !force && file?.replaced.includes(digestOfFile(this.own))
+    const outdated = force !== true && file?.replaced.includes(digestOfFile(this.own))
     if (outdated) hub.log.warn(OUTDATED_FILE)
-    await this.#apply(hub, this.own, outdated ? file : shareFile(this.own, file), { stored, force })
+    await this.#apply(hub, this.own, outdated ? file : shareFile(this.own, file), {
+      stored,
+      consent: new Consent(force),
+    })
   }
 
   /** Reads the file again, or takes `config` in its place. */
-  async reload(hub: ApplyContext, force: boolean, config: object | undefined): Promise<string[]> {
+  async reload(hub: ApplyContext, force: Force, config: object | undefined): Promise<string[]> {
     const { plugins, env } = this.source
     const source = config ? { config, baseDir: this.own.document.baseDir, plugins, env } : this.source
     const own = await loadSetup(source)
@@ -55,15 +59,22 @@ export class Configurator {
       throw new ConfigError([`${own.document.locate([key])} "${key}" changes only with a restart.`])
     }
     const { file, stored } = await readApplied(hub.state)
-    const warnings = await this.#apply(hub, own, shareFile(own, file), { stored, force })
+    const warnings = await this.#apply(hub, own, shareFile(own, file), {
+      stored,
+      consent: new Consent(force),
+      isReload: true,
+    })
     this.source = source
     this.own = own
     return warnings
   }
 
-  async edit(hub: ApplyContext, force: boolean, edit: (setup: Setup) => Edit): Promise<string[]> {
+  async edit(hub: ApplyContext, force: Force, edit: (setup: Setup) => Edit): Promise<string[]> {
     const { file } = await readApplied(hub.state)
-    return this.#apply(hub, this.own, file, { ...edit(hub.runtime.running), force })
+    const { stored, path, losses = [] } = edit(hub.runtime.running)
+    const consent = new Consent(force)
+    consent.add(losses)
+    return this.#apply(hub, this.own, file, { stored, consent, edited: path })
   }
 
   /** Applies what the patterns match now, unless the hub has moved on from the setup that `next` was made from. */
@@ -71,7 +82,7 @@ export class Configurator {
     if (hub.runtime.setup !== from) return
     const { file } = await readApplied(hub.state)
     const { egress } = hub.runtime
-    await applyChange(hub, { document: this.document, setup: next, file, egress, force: false })
+    await applyChange(hub, { document: this.document, setup: next, file, egress, consent: new Consent() })
     this.#logPatterns(hub, from, next)
   }
 
@@ -102,9 +113,10 @@ export class Configurator {
     hub: ApplyContext,
     own: Loaded,
     file: SharedFile | undefined,
-    { stored, force, path }: { stored: Stored; force: boolean; path?: Path },
+    { stored, ...change }: { stored: Stored } & Omit<Candidate, keyof Resolved>,
   ): Promise<string[]> {
     const candidate = await this.#resolve(hub, own, file, stored)
+    if (change.edited) confineNewFiles(hub.runtime.running, candidate)
     const historyOf = historyIn(hub.runtime, await readApplied(hub.state))
     // The tables that failed to start get another try.
     const retrying: HistoryOf = async (...place) => {
@@ -114,7 +126,7 @@ export class Configurator {
     const [before, setup] = [hub.runtime.setup, await matchPatterns(candidate.setup, retrying, DISCOVERY_MS)]
     const errors = sharingErrors(setup.pipelines)
     if (errors.length > 0) throw new ConfigError(describeErrors(errors, candidate.document, setup))
-    const warnings = await applyChange(hub, { ...candidate, setup, force, edited: path })
+    const warnings = await applyChange(hub, { ...candidate, ...change, setup })
     this.document = candidate.document
     this.#logPatterns(hub, before, setup)
     return warnings
@@ -133,7 +145,7 @@ export class Configurator {
     own: Loaded,
     file: SharedFile | undefined,
     stored: Stored,
-  ): Promise<Omit<Candidate, 'force'>> {
+  ): Promise<Resolved> {
     const document = documentOf(file, own)
     const { setup, errors } = await resolveSetup(document, plugins, stored)
     if (errors.length > 0) throw new ConfigError(describeErrors(errors, document, setup))

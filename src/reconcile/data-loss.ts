@@ -1,5 +1,6 @@
 import type { Backlog, Cursor } from '../../sdk/index.js'
 import { errorMessage } from '../../sdk/kit/index.js'
+import type { Loss } from '../common/consent.js'
 import type { AppliedPipeline } from '../config/applied.js'
 import { patternEntity } from '../config/patterns.js'
 import type { PipelineSpec } from '../config/setup.js'
@@ -8,7 +9,7 @@ import { hasEntity, type Pipeline } from '../runtime/pipeline.js'
 
 interface Question {
   readonly cursor: Cursor
-  describe(backlog: Backlog): string | undefined
+  describe(backlog: Backlog): Loss | undefined
 }
 
 interface KnownEntity {
@@ -17,7 +18,16 @@ interface KnownEntity {
   readonly state: EntityCheckpoint
 }
 
-const rows = (count: number | undefined, kind: string): string => `${count} ${kind} row${count === 1 ? '' : 's'}`
+/** `sentence` gets the words for the rows, such as "3 parked rows". */
+function rowLoss(count: number | undefined, kind: string, sentence: (rows: string) => string): Loss {
+  const message = sentence(`${count} ${kind} row${count === 1 ? '' : 's'}`)
+  return { code: 'WOULD_STRAND', message, subject: sentence(kind), rows: count }
+}
+
+const undelivered =
+  (sentence: (rows: string) => string): Question['describe'] =>
+  ({ rows }) =>
+    rowLoss(rows, 'undelivered', sentence)
 
 /**
  * How putting `pipeline` under `next`, or removing it, would lose rows or deliver old ones after newer.
@@ -28,7 +38,7 @@ export async function dataLossRisks(
   next: PipelineSpec | undefined,
   before: AppliedPipeline['tables'],
   after: AppliedPipeline['tables'],
-): Promise<string[]> {
+): Promise<Loss[]> {
   const vanishing = Object.keys(before).filter((table) => !after[table])
   const { name } = pipeline.spec
   const known = [...(await pipeline.laneCheckpoints())].flatMap(([reader, lane]) =>
@@ -56,13 +66,13 @@ export async function dataLossRisks(
       // Until an entity has been prepared, any column may be wanted.
       const lost = gone.filter((column) => mayBeRenamed || (entity?.state.mapped?.inputs.includes(column) ?? true))
       const cursor = { reader: entity?.reader ?? '', table, position: entity?.state.position ?? '' }
-      const describe = (backlog: Backlog): string =>
-        `${removing(lost, table)} would lose the values of ${rows(backlog.rows, 'undelivered')}.`
+      const waiting = entity ? `They wait for ${entity.id} in ${name}/${entity.reader}.` : `They wait in ${name}.`
+      const describe = undelivered((rows) => `${removing(lost, table)} would lose the values of ${rows}. ${waiting}`)
       return lost.length > 0 ? [{ cursor, describe }] : []
     })
   })
 
-  const risks: string[] = []
+  const risks: Loss[] = []
   const parked = new Map<string, number>()
   for await (const { reader, entity, discarded } of pipeline.parkedRows()) {
     const what = hasEntity(next, reader, entity)
@@ -70,23 +80,21 @@ export async function dataLossRisks(
       : `Removing ${entity} in ${name}/${reader}`
     if (what && !discarded) parked.set(what, (parked.get(what) ?? 0) + 1)
   }
-  for (const [what, count] of parked) risks.push(`${what} would lose ${rows(count, 'parked')}.`)
+  for (const [what, count] of parked) risks.push(rowLoss(count, 'parked', (rows) => `${what} would lose ${rows}.`))
 
   const questions: Question[] = [
     ...removed
       .filter((entity) => !isSetAside(next, entity))
       .map(({ reader, id, state: { table, position } }) => ({
         cursor: { reader, table, position },
-        describe: (backlog: Backlog) =>
-          `Removing or moving ${id} in ${name}/${reader} would lose ${rows(backlog.rows, 'undelivered')}.`,
+        describe: undelivered((rows) => `Removing or moving ${id} in ${name}/${reader} would lose ${rows}.`),
       })),
     ...unfollowed,
     ...vanishing
       .filter((table) => !removed.some(({ state }) => state.table === table))
       .map((table) => ({
         cursor: { reader: '', table, position: '' },
-        describe: (backlog: Backlog) =>
-          `Removing ${table} from ${name} would lose ${rows(backlog.rows, 'undelivered')}.`,
+        describe: undelivered((rows) => `Removing ${table} from ${name} would lose ${rows}.`),
       })),
     ...(next && !next.source.role.evolves ? lateArrivals(next, known) : []),
   ]
@@ -103,7 +111,10 @@ export async function dataLossRisks(
       ...backlogs.flatMap((backlog, index) => (backlog.rows && questions[index]?.describe(backlog)) || []),
     ]
   } catch (error) {
-    return [...risks, `The source of ${name} can't say whether rows would be lost: ${errorMessage(error)}`]
+    const message = `The source of ${name} can't say whether rows would be lost: ${errorMessage(error)}`
+    // The consent is for these questions, and not for those of a wider change.
+    const subject = questions.map(({ describe }) => describe({ rows: 1 })?.subject).join()
+    return [...risks, { code: 'WOULD_STRAND', message, subject }]
   }
 }
 
@@ -143,9 +154,14 @@ function lateArrivals(next: PipelineSpec, known: readonly KnownEntity[]): Questi
           (other.reader.startsWith(`${target.name}/`) || !hasEntity(next, other.reader, other.id)),
       )
       if (writers.length === 0) return []
-      const describe = ({ rows: count, oldest = '' }: Backlog): string | undefined =>
+      const describe = ({ rows: count, oldest = '' }: Backlog): Loss | undefined =>
         writers.some(({ state }) => state.position >= oldest)
-          ? `Adding ${entity.id} to ${next.name}/${reader} would deliver ${rows(count, 'queued')} after newer ones in ${entity.target}.`
+          ? rowLoss(
+              count,
+              'queued',
+              (rows) =>
+                `Adding ${entity.id} to ${next.name}/${reader} would deliver ${rows} after newer ones in ${entity.target}.`,
+            )
           : undefined
       return [{ cursor: { reader, table: entity.source, position: '' }, describe }]
     }),

@@ -10,6 +10,8 @@ import { hubSchema } from '../config/schema.js'
 import { mapPipelineSecrets, mapSecrets, masked, type Replace } from '../config/secrets.js'
 import type { PipelineSpec, Setup } from '../config/setup.js'
 import { mapResources, type Stored } from '../config/stored.js'
+import type { Runtime } from '../runtime/runtime.js'
+import type { TargetLanes } from '../runtime/target-lanes.js'
 import { withOtherColumns } from './export-columns.js'
 
 function mapStoredSecrets({ plugins }: Setup, { pipelines, resources }: Stored, replace: Replace): Stored {
@@ -29,7 +31,8 @@ function mapStoredSecrets({ plugins }: Setup, { pipelines, resources }: Stored, 
 export const maskedStored = (setup: Setup): Stored => mapStoredSecrets(setup, setup.stored, masked)
 
 /** The file and all that the admin API has made, as one file. The file's own references stay as they are. */
-export async function exportConfig({ unfilled }: ConfigDocument, setup: Setup, access: Access): Promise<string> {
+export async function exportConfig({ unfilled }: ConfigDocument, runtime: Runtime, access: Access): Promise<string> {
+  const setup = runtime.running
   refuseFunctions(setup)
   const variables: string[] = []
   const referenced: Replace = (secret, path) => {
@@ -69,9 +72,10 @@ export async function exportConfig({ unfilled }: ConfigDocument, setup: Setup, a
     }))
   const users = [...access.users.values()].map(({ name, role }) => ({ name, role }))
   // A setup has the file's pipelines and then the stored ones, each in the order in which they are written.
-  const spelledOut = [...fromFile.pipelines, ...fromApi.pipelines].map((pipeline, index) =>
-    withOtherColumns(pipeline, setup.pipelines[index] as PipelineSpec, setup, asPlainText),
-  )
+  const spelledOut = [...fromFile.pipelines, ...fromApi.pipelines].map(async (pipeline, index) => {
+    const spec = setup.pipelines[index] as PipelineSpec
+    return withPauses(await withOtherColumns(pipeline, spec, setup, asPlainText), runtime.pipeline(spec.name).targets)
+  })
   const config = {
     ...settings,
     // Only a proxy's URL with a password of its own is a secret.
@@ -83,6 +87,16 @@ export async function exportConfig({ unfilled }: ConfigDocument, setup: Setup, a
   const header =
     variables.length > 0 ? ['# Set these before you run it:', ...variables.map((name) => `#   ${name}`), ''] : []
   return header.join('\n') + stringify(config, { aliasDuplicateObjects: false, lineWidth: 0 })
+}
+
+/** A target that is paused now must not start to deliver where the export is run. */
+async function withPauses(pipeline: object, running: readonly TargetLanes[]): Promise<object> {
+  const { targets } = pipeline as { targets?: { startPaused?: boolean }[] | null }
+  if (!targets) return pipeline
+  const marked = targets.map(async ({ startPaused: _written, ...target }, index) =>
+    (await running[index]?.isPausedInStore()) ? { ...target, startPaused: true } : target,
+  )
+  return { ...pipeline, targets: await Promise.all(marked) }
 }
 
 function refuseFunctions({ pipelines }: Setup): void {

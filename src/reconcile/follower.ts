@@ -13,6 +13,8 @@ export interface HubLock {
   between(task: () => Promise<void>): Promise<void>
   /** As a change of its own. */
   change(task: () => Promise<void>): Promise<void>
+  /** Whether the hub has work of its own that waits for a change, such as replacing the CLI's token. */
+  awaitsChange(): boolean
 }
 
 /** Keeps a node on the configuration that its cluster has stored, or that another node proposes. */
@@ -48,6 +50,10 @@ export class Follower {
     whenever(
       () => performance.now() > this.#cleanUpAt && node.isCurrent,
       () => this.#cleanUp(lock),
+    )
+    whenever(
+      () => node.isCurrent && lock.awaitsChange(),
+      () => lock.change(async () => {}),
     )
   }
 

@@ -1,5 +1,5 @@
 import { errorMessage } from '../../sdk/kit/index.js'
-import { Refusal } from '../common/refusal.js'
+import type { Consent, Loss } from '../common/consent.js'
 import { readerName } from '../runtime/checkpoints.js'
 import { firstCheckpoint } from '../runtime/entity-starts.js'
 import { hasEntity, type Pipeline } from '../runtime/pipeline.js'
@@ -19,7 +19,7 @@ export class Successors {
   }
 
   /** For a pipeline that is under its new spec, with its lanes stopped. */
-  async start(pipeline: Pipeline): Promise<void> {
+  async start(pipeline: Pipeline, consent: Consent): Promise<void> {
     const { spec, checkpoints, source } = pipeline
     if (!spec.source.role.evolves) return
     await pipeline.readCheckpoints()
@@ -30,11 +30,16 @@ export class Successors {
       for (const entity of entities) {
         const reader = readerName(name, entity.lane)
         if (!handedOver.includes(entity.source) || checkpoints.saved.get(reader)?.[entity.id]) continue
+        const subject = `${entity.id} can't take over in ${spec.name}/${reader} just now`
+        const loss: Loss = { code: 'WOULD_STRAND', message: subject, subject }
+        if (consent.covers(loss)) continue
         const options = { source: await source.get(), reader, signal: AbortSignal.timeout(START_POSITION_MS) }
-        const started = await firstCheckpoint(options, entity).catch((error) => {
-          const cause = `${entity.id} can't take over in ${spec.name}/${reader} just now: ${errorMessage(error)}`
-          throw new Refusal('WOULD_STRAND', `${cause}\nTry again, or force the change.`)
-        })
+        const started = await firstCheckpoint(options, entity).catch((error) =>
+          consent.add([
+            { ...loss, message: `${subject}, so changes made meanwhile could be lost: ${errorMessage(error)}` },
+          ]),
+        )
+        if (!started) continue
         this.#started.push({ pipeline, reader, id: entity.id })
         await checkpoints.save(reader, { ...checkpoints.saved.get(reader), [entity.id]: started })
       }

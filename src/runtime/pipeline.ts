@@ -48,7 +48,7 @@ export class Pipeline {
 
   /** Opens nothing yet. */
   static async load(spec: PipelineSpec, options: PipelineOptions): Promise<Pipeline> {
-    const prefix = `pipeline/${pipelineKey(spec)}/`
+    const prefix = pipelinePrefix(pipelineKey(spec))
     const checkpoints = new Checkpoints(options.store, prefix)
     await checkpoints.read()
     return new Pipeline(spec, checkpoints, prefix, options)
@@ -254,6 +254,9 @@ export class Pipeline {
     }
   }
 }
+
+/** Begins a pipeline's keys in the store. */
+export const pipelinePrefix = (key: string): string => `pipeline/${key}/`
 
 export function hasEntity(spec: PipelineSpec | undefined, reader: string, id: string): boolean {
   return (spec?.targets ?? []).some(({ name, entities }) =>

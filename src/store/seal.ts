@@ -1,4 +1,4 @@
-import { createCipheriv, createDecipheriv, randomBytes, scrypt } from 'node:crypto'
+import { createCipheriv, createDecipheriv, createHmac, randomBytes, scrypt } from 'node:crypto'
 import { promisify } from 'node:util'
 
 /** Encrypts what holds secrets before it is stored. */
@@ -6,6 +6,8 @@ export interface Sealer {
   seal(value: unknown): string
   /** Throws under any other key. */
   unseal<T>(sealed: string): T
+  /** Tells two values apart, but can't be used to test a guess at a secret in them. */
+  digest(value: unknown): string
 }
 
 const NONCE_BYTES = 12
@@ -21,6 +23,8 @@ export async function createSealer(masterKey: string, salt: string): Promise<Sea
       const body = Buffer.concat([cipher.update(JSON.stringify(value)), cipher.final()])
       return Buffer.concat([nonce, cipher.getAuthTag(), body]).toString('base64')
     },
+
+    digest: (value) => createHmac('sha256', key).update(JSON.stringify(value)).digest('base64url'),
 
     unseal(sealed) {
       const bytes = Buffer.from(sealed, 'base64')

@@ -45,6 +45,10 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
     'inboundTlsKeystorePassword',
     'inboundTlsKeyAlias',
   ],
+  listensOn: (settings, resources) =>
+    onlyPolls(servedBy(settings, resources))
+      ? undefined
+      : { host: settings.inboundBindHost, port: settings.inboundPort, setting: 'inboundPort' },
   tokensAt: ['courier', 'tokens'],
   emptyAllowlists: (settings) => emptyAllowlists(settings.courier.collections),
   forces: (settings) => settings.courier.force === true,

@@ -1,0 +1,77 @@
+import { join } from 'node:path'
+import { expect, test } from 'vitest'
+import { checkConfig } from '../../../src/index.js'
+import { startApi } from '../../support/api.js'
+import { sql, tempDir, until } from '../../support/basics.js'
+import { httpSource, onePipeline, sqliteSource } from '../../support/configs.js'
+import { startHub } from '../../support/hub.js'
+
+async function itemsToApi() {
+  const [dir, api] = [tempDir(), await startApi()]
+  sql(join(dir, 'source.db'), 'CREATE TABLE items (id INTEGER PRIMARY KEY, name TEXT)')
+  const configWith = (...names) => {
+    const bindings = [{ name: 'id', location: 'PATH' }, ...names.map((name) => ({ name, type: 'STRING' }))]
+    const collections = [
+      {
+        name: 'crm',
+        baseUrl: api.url,
+        endpoints: [{ name: 'items', httpVerb: 'PUT', pathTemplate: '/items/{id}', bindings }],
+      },
+    ]
+    const entities = [{ source: 'main.items', target: 'crm.items' }]
+    return onePipeline(sqliteSource(), [
+      { name: 'api', plugin: 'courier', config: { courier: { collections } }, entities },
+    ])
+  }
+  const hub = await startHub(configWith('name'), { dir })
+  await hub.drained()
+  return { ...hub, configWith }
+}
+
+test("a reload that would leave a running entity's column with no place is refused, as check refuses it", async () => {
+  const { hub, dir, configWith } = await itemsToApi()
+  const config = configWith()
+  const { faults } = await checkConfig({ config, baseDir: dir })
+  expect(faults).toEqual([expect.stringMatching(/name/)])
+  const refusal = await hub.reload({ config }).catch((error) => error)
+  expect(refusal).toMatchObject({ code: 'WOULD_BREAK', losses: faults })
+  await hub.reload({ config, force: refusal.consent })
+})
+
+test('a column that the database has gained refuses a reload of the same file, but not a start', async () => {
+  const { hub, dir, configWith, restart } = await itemsToApi()
+  sql(join(dir, 'source.db'), 'ALTER TABLE items ADD COLUMN email TEXT')
+  await expect(hub.reload()).rejects.toMatchObject({ losses: [expect.stringMatching(/email/)] })
+  const again = await restart()
+  await again.hub.reload({ config: configWith('name', 'email') })
+  await until(async () => (await again.entities()).every(({ error }) => !error))
+})
+
+test('an agent that is out of reach refuses a reload under new settings, and only warns under its old ones', async () => {
+  // It speaks HTTP, so no PostgreSQL session comes about.
+  const { host } = new URL((await startApi()).url)
+  const target = { name: 'db', plugin: 'postgres', config: { url: `postgres://${host}/none` }, entities: [] }
+  const { hub } = await startHub(onePipeline(httpSource(), []))
+  const config = onePipeline(httpSource(), [target])
+  const refusal = await hub.reload({ config }).catch((error) => error)
+  expect(refusal).toMatchObject({ losses: [expect.stringMatching(/p\/db: /)] })
+  await hub.reload({ config, force: refusal.consent })
+  config.pipelines[0].source.config.maxInFlight = 7
+  expect(await hub.reload({ config })).toEqual([expect.stringMatching(/p\/db: /)])
+})
+
+test.each([
+  [{ inboundPort: 8101 }, { inboundPort: 8101 }, /"b" can't listen on port 8101, since the pipeline "a" does/],
+  [
+    { inboundPort: 8101, inboundBindHost: 'localhost' },
+    { inboundPort: 8101, inboundBindHost: '0.0.0.0', inboundAllowPlainHttp: true },
+    /"a" does/,
+  ],
+  [{ inboundPort: 0 }, { inboundPort: 1717 }, /since the admin API does/],
+  [{ inboundPort: 8101 }, { inboundPort: 8101, inboundBindHost: '127.0.0.2' }, undefined],
+  [{ inboundPort: 0 }, { inboundPort: 0 }, undefined],
+])('check compares the listeners %j and %j', async (a, b, error) => {
+  const pipelines = Object.entries({ a, b }).map(([name, config]) => ({ name, source: { plugin: 'courier', config } }))
+  const { faults } = await checkConfig({ config: { pipelines }, baseDir: tempDir() })
+  expect(faults).toEqual(error ? [expect.stringMatching(error)] : [])
+})
