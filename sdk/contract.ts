@@ -1,5 +1,6 @@
 /** All that a plain source or target needs. The members that only a listener uses are in listener.ts. */
 import type * as cleanup from './cleanup.js'
+import type * as history from './history.js'
 import type { Database, EgressSettings, Logger, Metrics } from './host.js'
 import type * as listener from './listener.js'
 import type * as mirror from './mirror.js'
@@ -118,6 +119,7 @@ export interface Agent extends listener.AgentMembers<Table, Row> {
  */
 export interface Source<Settings = unknown>
   extends Agent,
+    history.SourceMembers<Cursor, ChangeBatch>,
     listener.SourceMembers<Settings>,
     review.SourceMembers<Cursor> {
   /**
@@ -193,6 +195,8 @@ export interface Backlog {
   readonly bytes?: number
   /** The position of the first waiting change. */
   readonly oldest?: Position
+  /** When that change was made, in milliseconds since 1970. Default: when the hub first saw it wait. */
+  readonly since?: number
 }
 
 /**

@@ -35,6 +35,8 @@ export interface SourceMembers<Settings> {
    * and opened again instead. On return, `backlog` must count all that was accepted under the old configuration.
    */
   update?(settings: Settings, resources: readonly Resource[]): Promise<boolean>
+  /** Called once a configuration is stored, when it can't be rolled back. Delete what is held for tables that it lacks. */
+  dropRemoved?(): Promise<void>
   /** What `status` shows of the source itself. In a cluster it should cover all nodes. */
   notes?(): Promise<SourceNote[]>
   /**

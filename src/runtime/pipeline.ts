@@ -184,6 +184,19 @@ export class Pipeline {
     }
   }
 
+  /** Once its configuration is stored: the source deletes the rows of tables that have left. The next change tries again. */
+  async dropRemoved(): Promise<void> {
+    try {
+      await this.#confirmChange()
+      await this.source.current?.dropRemoved?.()
+    } catch (error) {
+      this.options.log.warn(
+        { pipeline: this.spec.name },
+        `The rows of removed tables stay for now: ${errorMessage(error)}`,
+      )
+    }
+  }
+
   /** Throws if this node has lost the right to change its cluster. What it would remove may be in use again by now. */
   async #confirmChange(): Promise<void> {
     if (this.options.cluster) await this.options.store.write([])

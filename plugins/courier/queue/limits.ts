@@ -5,6 +5,7 @@ export interface QueueLimits {
   readonly maxBacklogMb: number
   readonly minFreeDiskMb: number
   readonly dedupeWindowHours: number
+  readonly retainHours?: number
 }
 
 /** Why rows were not stored. `detail` is for the caller, so it names no path and no server. It is no Error, to spare the stack trace. */

@@ -1,10 +1,12 @@
-import type { Cursor, Host, TableId } from '../../../sdk/index.js'
+import type { ChangeBatch, Cursor, Host, TableId } from '../../../sdk/index.js'
 import { errorMessage, sleep } from '../../../sdk/kit/index.js'
 import { endOfTick } from '../../http/tick.js'
 import { purgeIntervalMs } from './duplicates.js'
 import { dedupeWindowMs, limitCheck, type QueueLimits, type QueueRefusal, STORAGE_UNAVAILABLE } from './limits.js'
 import { LocalStorage } from './local/storage.js'
 import { PostgresStorage } from './postgres/storage.js'
+import { Retention } from './retention.js'
+import { positionOf } from './rows.js'
 import {
   type Append,
   type DedupeKey,
@@ -43,6 +45,7 @@ export class Queue {
 
   private constructor(
     readonly storage: QueueStorage,
+    readonly retention: Retention,
     private readonly host: Pick<Host, 'log' | 'metrics'>,
     public limits: QueueLimits,
   ) {
@@ -53,8 +56,16 @@ export class Queue {
   }
 
   static async open(host: Host, limits: QueueLimits): Promise<Queue> {
-    const storage = await (host.cluster ? PostgresStorage.open(host, host.cluster) : LocalStorage.open(host))
-    return new Queue(storage, host, limits)
+    const storage: QueueStorage = await (host.cluster
+      ? PostgresStorage.open(host, host.cluster)
+      : LocalStorage.open(host))
+    let queue: Queue | undefined
+    const retention = await Retention.open(host, storage, () => queue?.limits ?? limits).catch((error) => {
+      storage.close?.()
+      throw error
+    })
+    queue = new Queue(storage, retention, host, limits)
+    return queue
   }
 
   /**
@@ -107,6 +118,7 @@ export class Queue {
   async #commit(group: readonly WaitingRequest[]): Promise<void> {
     const unavailable = this.storage.unavailableReason()
     if (unavailable) throw new Error(unavailable)
+    if (this.retention.isInUse && !this.#failure) await this.#makeRoomFor(group)
     const refusalOf = this.#failure ? () => STORAGE_UNAVAILABLE : this.#limitCheck()
 
     const appends: Append[] = []
@@ -131,6 +143,13 @@ export class Queue {
       if (result) resolve(result)
       else reject(refusalOf(table) ?? STORAGE_UNAVAILABLE)
     }
+  }
+
+  /** Delivered rows are never the cause of a refusal. Those of the refused endpoints go first. */
+  async #makeRoomFor(group: readonly WaitingRequest[]): Promise<void> {
+    const refused = (): TableId[] => group.map(({ table }) => table).filter(this.#limitCheck())
+    if (refused().length > 0) await this.retention.makeRoom(refused())
+    if (refused().length > 0) await this.retention.makeRoom()
   }
 
   /** Logs only the first of a series of errors. */
@@ -162,6 +181,7 @@ export class Queue {
 
   async #cleanUp(): Promise<void> {
     if (this.#failure) return
+    if (this.#hasCursors) await this.retention.expire()
     await this.storage.compact?.()
     if (Date.now() < this.#purgeAt) return
     const windowMs = dedupeWindowMs(this.limits)
@@ -176,7 +196,7 @@ export class Queue {
     }
   }
 
-  /** Deletes the rows that no cursor needs. An endpoint that no entity reads has no cursor, so its rows wait. */
+  /** Releases the rows that no cursor needs. An endpoint that no entity reads has no cursor, so its rows wait. */
   async commit(all: readonly Cursor[]): Promise<void> {
     const isOpening = !this.#hasCursors
     const needed = new Map<TableId, number>()
@@ -187,11 +207,23 @@ export class Queue {
     this.#hasCursors = true
     if (this.#failure) throw new Error(this.#failure)
     try {
-      for (const [table, sequence] of needed) await this.storage.trim(table, sequence)
+      await this.retention.confirm(needed)
     } catch (error) {
       this.#failed(error)
       // The hub calls again after an error. But a full disk must not keep the source from opening.
       if (!isOpening) throw error
+    }
+  }
+
+  /** The rows that wait after the cursor now. */
+  async *peek(cursor: Cursor, signal: AbortSignal): AsyncGenerator<ChangeBatch> {
+    const [{ rows = 0, oldest } = {}] = await this.retention.backlog([cursor])
+    if (!oldest) return
+    let left = rows
+    for await (const batch of this.storage.changes([{ ...cursor, position: positionOf(Number(oldest) - 1) }], signal)) {
+      yield batch
+      left -= batch.changes.length
+      if (left <= 0) return
     }
   }
 

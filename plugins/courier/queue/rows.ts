@@ -10,6 +10,10 @@ export type StoredRow = [sequence: number, op: Operation, row: Record<string, Ro
 
 export const positionOf = (sequence: number): Position => String(sequence).padStart(16, '0')
 
+/** No sequence is below the clock in microseconds when its row is stored, so a sequence tells when its row was accepted. */
+export const sequenceAt = (ms: number): number => Math.floor(ms * 1000)
+export const timeOf = (position: Position): number => Math.floor(Number(position) / 1000)
+
 /** A row on one line, without the sequence that the storage puts before it. */
 export function encodeRow(op: Operation, row: Row, numbered: boolean): string {
   return `"${op}",${JSON.stringify(row)}${numbered ? ',1' : ''}`

@@ -64,6 +64,14 @@ export const sourceSettingsSchema = {
     maxConnections: { ...count, default: 10000, description: 'Further connections are closed at once.' },
     acceptQueueSize: { ...count, default: 1024, description: 'Connections that may wait to be accepted.' },
     dedupeWindowHours: { ...amount, default: 24, description: 'How long a duplicate is recognised, at least.' },
+    retainHours: {
+      type: 'number',
+      minimum: 0,
+      maximum: 87600,
+      default: 0,
+      description:
+        'How long after their acceptance delivered rows are kept for `resync --since`, while the limits leave room.',
+    },
     courier: inboundBlockSchema,
   },
   dependencies: {

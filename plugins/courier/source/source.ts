@@ -1,9 +1,10 @@
-import { type Host, invalid, type Resource, type Source, type SourceRole } from '../../../sdk/index.js'
+import { type Host, invalid, type Resource, type Source, type SourceRole, tableId } from '../../../sdk/index.js'
 import { errorMessage } from '../../../sdk/kit/index.js'
 import { secureContextOf } from '../../http/tls.js'
 import { declare, wireName } from '../definitions/common.js'
 import { basePathOf, inboundTable, pathOf, type Served, servedCollections } from '../definitions/inbound.js'
 import { Queue } from '../queue/queue.js'
+import { timeOf } from '../queue/rows.js'
 import { StoredNames } from '../queue/stored-names.js'
 import { emptyAllowlists } from './callers.js'
 import { Intake } from './intake.js'
@@ -84,7 +85,7 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
     useNames()
     const refusals = await Refusals.open(host)
     const queue = await Queue.open(host, settings)
-    const { storage } = queue
+    const { storage, retention } = queue
     const sqlDuplicates = await SqlDuplicates.open(host, settings).catch((error) =>
       queue.close().then(() => Promise.reject(error)),
     )
@@ -95,7 +96,7 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
     reportQueue(host, queue)
     return {
       async anchor(_reader, table) {
-        const position = await storage.anchor(table)
+        const position = await retention.anchor(table)
         // A new entity needs the items whose rows the queue has dropped.
         if (Number(position) > 0) await pollers.refetcher(served, table)?.()
         return position
@@ -104,7 +105,16 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
       refetcher: (table) => pollers.refetcher(served, table),
       renames: (next, resources) => names.renames(servedBy(next, resources)),
       commit: (all) => queue.commit(all),
-      backlog: (cursors) => storage.backlog(cursors),
+      backlog: (cursors) => retention.backlog(cursors),
+      peek: (cursor, signal) => names.present(queue.peek(cursor, signal)),
+      acceptedAt: timeOf,
+      rewind: (table, since) => retention.rewind(table, since),
+      dropRemoved: () =>
+        retention.keepOnly(
+          served.flatMap(({ collection, endpoints }) =>
+            endpoints.flatMap(({ name, table }) => (table ? [] : tableId({ schema: collection.name, name }))),
+          ),
+        ),
       destroy: async () => storage.destroy?.(),
       notes: async () => [
         ...(await pollers.notes()),
@@ -190,12 +200,12 @@ function refuseDiskLimit({ cluster }: Host, { minFreeDiskMb }: SourceSettings): 
   throw invalid('In a cluster the queue is on the disk of PostgreSQL, which no node can see. Remove "minFreeDiskMb".')
 }
 
-function reportQueue({ metrics }: Host, { storage }: Queue): void {
+function reportQueue({ metrics }: Host, { retention }: Queue): void {
   const gauge = (name: string, help: string, field: 'rows' | 'bytes' | 'confirmed'): void =>
     metrics.gauge(name, help, async () =>
-      (await storage.usage()).map((usage) => ({ labels: { endpoint: usage.table }, value: usage[field] })),
+      (await retention.usage()).map((usage) => ({ labels: { endpoint: usage.table }, value: usage[field] })),
     )
   gauge('http_source_queue_lag', 'Rows that some entity has yet to confirm.', 'rows')
-  gauge('http_source_backlog_bytes', 'The size of those rows.', 'bytes')
+  gauge('http_source_backlog_bytes', 'The size of those rows, and of the retained ones.', 'bytes')
   gauge('http_source_read_checkpoint', 'The sequence that every entity has confirmed.', 'confirmed')
 }

@@ -59,6 +59,63 @@ function queueSuite(openOn) {
     expect(await read(queue, [at('s.a', late), at('s.b', early)], rest.length)).toEqual(rest)
   })
 
+  test('a sequence tells when its row was accepted, and peeking ends at the newest row', async () => {
+    const { queue } = await fresh()
+    await queue.append('s.a', rowsOf('1'))
+    const earlier = Date.now() + 2
+    await until(() => Date.now() > earlier)
+    const { sequence } = await queue.append('s.a', rowsOf('2', '3'))
+    const [{ since }] = await queue.retention.backlog([at('s.a', sequence - 2)])
+    expect(since).toBeGreaterThan(earlier)
+    expect(since).toBeLessThanOrEqual(Date.now())
+    const notes = []
+    for await (const { changes } of queue.peek(at('s.a'), new AbortController().signal))
+      notes.push(...changes.map(({ after }) => after.note))
+    expect(notes).toEqual(['1', '2', '3'])
+  })
+
+  test('retained rows can be read again after a restart, but a new entity starts after them', async () => {
+    const { queue, again } = await fresh({ retainHours: 1 })
+    const { sequence } = await queue.append('s.a', rowsOf('1', '2'))
+    await queue.commit([at('s.a', sequence)])
+    const reopened = await again()
+    await reopened.retention.expire()
+    expect(await reopened.retention.anchor('s.a')).toBe(positionOf(sequence))
+    expect(await reopened.retention.backlog([{ ...at('s.a'), position: '' }])).toEqual([{ rows: 0 }])
+    expect(await reopened.retention.usage()).toMatchObject([{ rows: 0 }])
+    const position = await reopened.retention.rewind('s.a', Date.now() - 600_000)
+    await reopened.commit([at('s.a', Number(position))])
+    expect(await reopened.retention.anchor('s.a')).toBe(positionOf(sequence))
+    expect((await read(reopened, [at('s.a', Number(position))], 2)).map((row) => row[2])).toEqual(['1', '2'])
+  })
+
+  test('retained rows go after their time, and a replay of them is refused', async () => {
+    const { queue } = await fresh({ retainHours: 0.00001 })
+    const { sequence } = await queue.append('s.a', rowsOf('delivered'))
+    await queue.append('s.a', rowsOf('waits'))
+    await queue.commit([at('s.a', sequence)])
+    await until(async () => (await queue.storage.usage())[0].rows === 1)
+    await expect(queue.retention.rewind('s.a', 0)).rejects.toThrow(/keeps the rows of s.a only from .* use --since/)
+  })
+
+  test('retained rows make room for new ones, whichever endpoint has them', async () => {
+    const { queue } = await fresh({ retainHours: 1, maxBacklogMb: 0.05 })
+    for (let round = 0; round < 12; round++) {
+      const table = round < 6 ? 's.a' : 's.b'
+      const { sequence } = await queue.append(table, rowsOf('x'.repeat(30_000)))
+      await queue.commit([at('s.a', sequence), at('s.b', sequence)])
+    }
+    expect((await queue.storage.usage()).reduce((sum, { rows }) => sum + rows, 0)).toBeLessThanOrEqual(2)
+  })
+
+  test('the rows of a removed endpoint are deleted, and no others', async () => {
+    const { queue } = await fresh()
+    await queue.append('s.a', rowsOf('stays'))
+    await queue.append('s.gone', rowsOf('goes'))
+    await queue.retention.keepOnly(['s.a'])
+    expect((await queue.storage.backlog([at('s.a'), at('s.gone')])).map(({ rows }) => rows)).toEqual([1, 0])
+  })
+
   test('a waiting reader is woken by a row, moves on past other endpoints, and ends on abort', async () => {
     const { queue } = await fresh()
     const stop = new AbortController()

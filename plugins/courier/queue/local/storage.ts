@@ -2,7 +2,7 @@ import type { Backlog, ChangeBatch, Cursor, Host, Position, TableId } from '../.
 import { errorCode, errorMessage } from '../../../../sdk/kit/index.js'
 import { Duplicates } from '../duplicates.js'
 import { MB } from '../limits.js'
-import { positionOf } from '../rows.js'
+import { positionOf, sequenceAt } from '../rows.js'
 import { type Append, type FirstResult, keptCursor, OVERTAKEN, type QueueStorage, type Usage } from '../storage.js'
 import { Chains } from './chains.js'
 import { DAMAGE_KEY, entryRange, progressKey, QUEUE_FORMAT } from './format.js'
@@ -22,8 +22,8 @@ export class LocalStorage implements QueueStorage {
   readonly #duplicates: Duplicates<FirstResult>
   /** Each endpoint's confirmed bytes at the last compaction, and at the last look. */
   readonly #compactions = new Map<TableId, { compacted: number; confirmed: number }>()
-  /** It starts at the clock in microseconds, so that a wiped or restored queue reuses no number. */
-  #next = Date.now() * 1000
+  /** Each commit moves it up to the clock, so that it tells the time, and a wiped or restored queue reuses no number. */
+  #next = 0
   #damage: string | undefined
 
   private constructor(
@@ -97,6 +97,7 @@ export class LocalStorage implements QueueStorage {
       ? await Promise.all(requests.map(({ dedupeKey }) => dedupeKey && this.#duplicates.find(dedupeKey.name)))
       : []
     const overtaken = requests.some(({ progress }) => progress) ? await this.#overtaken(requests) : []
+    this.#next = Math.max(this.#next, sequenceAt(Date.now()))
     const group = new Group()
     const keys: [string, Uint8Array][] = []
     const results = requests.map(({ table, rows, dedupeKey, progress }, index) => {
