@@ -5,7 +5,7 @@ import { sql, tempDir, until } from '../../support/basics.js'
 import { startHub } from '../../support/hub.js'
 
 const ENDPOINT = '/api-agent/inbound/endpoints/shop.people'
-const binding = (name) => ({ name, type: 'STRING' })
+const binding = (name) => ({ name, type: name === 'email' ? 'TEXT' : 'STRING' })
 const endpoint = (...names) => ({
   collectionId: 'shop',
   name: 'people',
@@ -19,8 +19,8 @@ async function pausedHub() {
   sql(join(dir, 'target.db'), 'CREATE TABLE people (id TEXT PRIMARY KEY, phone TEXT)')
   const hub = await startHub({ admin: { port: 0 } }, { dir })
   const { admin } = hub
-  await admin('POST', '/api-agent/inbound/collections', { name: 'shop' })
   const { token } = (await admin('POST', '/api-tokens', { name: 'sender' })).json
+  await admin('POST', '/api-agent/inbound/collections', { name: 'shop' })
   expect((await admin('POST', '/api-agent/inbound/endpoints', endpoint('phone'))).text).toMatch(/"shop.people"/)
   const pipeline = {
     name: 'p',
@@ -57,7 +57,7 @@ test('a consent does not cover a loss that has come up since, or another change'
   const { admin, send } = await pausedHub()
   const first = (await admin('PUT', ENDPOINT, endpoint('email'))).json
   expect(first.losses).toEqual([expect.stringMatching(/email/)])
-  expect((await admin('PUT', `${ENDPOINT}?force=${first.consent}`, endpoint('fax'))).status).toBe(409)
+  expect((await admin('PUT', `${ENDPOINT}?force=${first.consent}`, endpoint('phone', 'fax'))).status).toBe(409)
   await send()
   const second = (await admin('PUT', `${ENDPOINT}?force=${first.consent}`, endpoint('email'))).json
   expect(second.losses).toHaveLength(2)
@@ -118,8 +118,8 @@ test('an export keeps a target paused, and a restart does not pause a resumed on
 
 test("a renamed endpoint's old name is free", async () => {
   const { admin } = await startHub({ admin: { port: 0 } })
-  await admin('POST', '/api-agent/inbound/collections', { name: 'shop' })
   await admin('POST', '/api-tokens', { name: 'sender' })
+  await admin('POST', '/api-agent/inbound/collections', { name: 'shop' })
   await admin('POST', '/api-agent/inbound/endpoints', endpoint())
   expect((await admin('POST', '/api-agent/inbound/endpoints', endpoint())).status).toBe(409)
   await admin('PUT', ENDPOINT, { ...endpoint(), name: 'staff', path: '/staff/{id}' })

@@ -2,49 +2,43 @@ import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { checkConfig } from '../../../src/index.js'
 import { startApi } from '../../support/api.js'
-import { sql, tempDir, until } from '../../support/basics.js'
-import { httpSource, onePipeline, sqliteSource } from '../../support/configs.js'
+import { sql, tempDir } from '../../support/basics.js'
+import { httpSource, onePipeline, sqliteSource, sqliteTarget } from '../../support/configs.js'
 import { startHub } from '../../support/hub.js'
 
-async function itemsToApi() {
-  const [dir, api] = [tempDir(), await startApi()]
-  sql(join(dir, 'source.db'), 'CREATE TABLE items (id INTEGER PRIMARY KEY, name TEXT)')
-  const configWith = (...names) => {
-    const bindings = [{ name: 'id', location: 'PATH' }, ...names.map((name) => ({ name, type: 'STRING' }))]
-    const collections = [
-      {
-        name: 'crm',
-        baseUrl: api.url,
-        endpoints: [{ name: 'items', httpVerb: 'PUT', pathTemplate: '/items/{id}', bindings }],
-      },
-    ]
-    const entities = [{ source: 'main.items', target: 'crm.items' }]
+/** A copy into a table of the user's, which has no place for the source's `secret`. */
+async function itemsCopy() {
+  const dir = tempDir()
+  sql(join(dir, 'source.db'), 'CREATE TABLE items (id INTEGER PRIMARY KEY, secret TEXT)')
+  sql(join(dir, 'target.db'), 'CREATE TABLE items (id INTEGER PRIMARY KEY)')
+  const leavingOut = (...names) => {
+    const columns = Object.fromEntries(names.map((name) => [name, null]))
     return onePipeline(sqliteSource(), [
-      { name: 'api', plugin: 'courier', config: { courier: { collections } }, entities },
+      sqliteTarget([{ source: 'main.items', target: 'main.items', columns, otherColumns: 'match' }]),
     ])
   }
-  const hub = await startHub(configWith('name'), { dir })
+  const hub = await startHub(leavingOut('secret'), { dir })
   await hub.drained()
-  return { ...hub, configWith }
+  return { ...hub, leavingOut }
 }
 
 test("a reload that would leave a running entity's column with no place is refused, as check refuses it", async () => {
-  const { hub, dir, configWith } = await itemsToApi()
-  const config = configWith()
+  const { hub, dir, leavingOut } = await itemsCopy()
+  const config = leavingOut()
   const { faults } = await checkConfig({ config, baseDir: dir })
-  expect(faults).toEqual([expect.stringMatching(/name/)])
+  expect(faults).toEqual([expect.stringMatching(/secret/)])
   const refusal = await hub.reload({ config }).catch((error) => error)
   expect(refusal).toMatchObject({ code: 'WOULD_BREAK', losses: faults })
   await hub.reload({ config, force: refusal.consent })
 })
 
 test('a column that the database has gained refuses a reload of the same file, but not a start', async () => {
-  const { hub, dir, configWith, restart } = await itemsToApi()
+  const { hub, dir, leavingOut, restart } = await itemsCopy()
   sql(join(dir, 'source.db'), 'ALTER TABLE items ADD COLUMN email TEXT')
   await expect(hub.reload()).rejects.toMatchObject({ losses: [expect.stringMatching(/email/)] })
   const again = await restart()
-  await again.hub.reload({ config: configWith('name', 'email') })
-  await until(async () => (await again.entities()).every(({ error }) => !error))
+  await again.hub.reload({ config: leavingOut('secret', 'email') })
+  await again.drained()
 })
 
 test('an agent that is out of reach refuses a reload under new settings, and only warns under its old ones', async () => {
