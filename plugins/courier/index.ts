@@ -1,4 +1,5 @@
 import { API_VERSION, type Plugin } from '../../sdk/index.js'
+import { bundleRoute } from './admin/bundle.js'
 import { importRoute } from './admin/import.js'
 import { previewRoutes } from './admin/preview.js'
 import { testRequestRoutes } from './admin/test-request.js'
@@ -48,7 +49,7 @@ const courier: Plugin = {
       secretsGoTo: originsOf,
     },
   },
-  routes: [...previewRoutes, ...testRequestRoutes, importRoute],
+  routes: [...previewRoutes, ...testRequestRoutes, importRoute, bundleRoute],
 }
 
 export default courier

@@ -10,6 +10,7 @@ import { accessRoutes } from './access-routes.js'
 import { cleanupRoutes } from './cleanup-routes.js'
 import { consoleFiles } from './console-files.js'
 import { deliveryRoutes } from './delivery-routes.js'
+import { draftRoutes } from './draft-routes.js'
 import { authorize } from './guard.js'
 import { hubRoutes } from './hub-routes.js'
 import { withOpenApi } from './openapi.js'
@@ -28,6 +29,7 @@ function routesOf(plugins: Iterable<Plugin>): Route[] {
     deliveryRoutes,
     verifyRoutes,
     previewRoutes,
+    draftRoutes,
     cleanupRoutes,
     accessRoutes,
     consoleFiles,

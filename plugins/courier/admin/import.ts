@@ -1,11 +1,14 @@
 import { parse } from 'yaml'
 import { type AdminRoute, invalid, type SettingsOf } from '../../../sdk/index.js'
 import { errorMessage } from '../../../sdk/kit/index.js'
+import { createCollections } from './bundle.js'
 import { fromOpenApi, type Import } from './openapi-import.js'
 import { type JsonNode, nodeOf } from './openapi-schemas.js'
 
 export interface ImportResult {
   readonly collectionId: string
+  /** One for each of the document's servers, the main one first. */
+  readonly collectionIds: readonly string[]
   readonly endpoints: readonly string[]
   readonly operations: Import['operations']
   /** What could not be imported. */
@@ -31,21 +34,24 @@ export const importRoute: AdminRoute = {
   access: 'write',
   summary: 'Add an OpenAPI `document` as an outbound collection. `notes` lists what could not be imported.',
   body: importSchema,
-  async handle(_request, { body, create }) {
-    const { document, list, ...chosen } = body as SettingsOf<typeof importSchema>
+  async handle(_request, context) {
+    const { document, list, ...chosen } = context.body as SettingsOf<typeof importSchema>
     const parsed = nodeOf(parseDocument(document))
     const { collections, endpoints, operations, notes } = fromOpenApi(
       parsed.swagger ? await fromSwagger(parsed) : parsed,
       chosen,
     )
-    if (!list) {
-      await create([
-        ...collections.map((value) => ({ kind: 'outbound-collection', value })),
-        ...endpoints.map((value) => ({ kind: 'outbound-endpoint', value })),
-      ])
-    }
+    const ids = list
+      ? collections.map(({ name }) => name)
+      : await createCollections(context, 'outbound', collections, endpoints)
     const names = endpoints.map(({ name }) => name)
-    const result: ImportResult = { collectionId: String(collections[0]?.name), endpoints: names, operations, notes }
+    const result: ImportResult = {
+      collectionId: String(ids[0]),
+      collectionIds: ids,
+      endpoints: names,
+      operations,
+      notes,
+    }
     return Response.json(result, { status: list ? 200 : 201 })
   },
 }

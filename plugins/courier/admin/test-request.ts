@@ -46,7 +46,7 @@ const TIMEOUTS = {
   requestTimeoutMs: timeoutSettings.requestTimeoutMs.default,
 }
 
-const testSchema = {
+export const testSchema = {
   type: 'object',
   additionalProperties: false,
   properties: {
@@ -72,9 +72,16 @@ function notFound({ params }: RouteContext): Response {
   return Response.json(problem, { status: 404, headers: { 'content-type': 'application/problem+json' } })
 }
 
-const historyOf = ({ params }: RouteContext): { gt: string; lte: string } => {
-  const prefix = `h/${encodeURIComponent(params.id ?? '')}/`
+const historyOf = (id = ''): { gt: string; lte: string } => {
+  const prefix = `h/${encodeURIComponent(id)}/`
   return { gt: prefix, lte: `${prefix}~` }
+}
+
+/** Drops an endpoint's test requests, so that a later endpoint with its id doesn't show them. */
+export async function forgetHistory(id: string, context: Pick<RouteContext, 'database'>): Promise<void> {
+  const database = await context.database('history', HISTORY_FORMAT)
+  const keys = await database.keys(historyOf(id))
+  if (keys.length > 0) await database.write(keys.map((key) => [key, null] as const))
 }
 
 export const testRequestRoutes: AdminRoute[] = [
@@ -107,7 +114,7 @@ export const testRequestRoutes: AdminRoute[] = [
     async handle(_request, context) {
       if (!findEndpoint(context)) return notFound(context)
       const database = await context.database('history', HISTORY_FORMAT)
-      const entries = await database.read({ ...historyOf(context), maxBytes: 16 << 20 })
+      const entries = await database.read({ ...historyOf(context.params.id), maxBytes: 16 << 20 })
       return Response.json(
         entries
           .slice(-KEPT)
@@ -199,7 +206,7 @@ function describe(
 }
 
 async function remember(database: Database, context: RouteContext, result: TestResult): Promise<void> {
-  const range = historyOf(context)
+  const range = historyOf(context.params.id)
   const surplus = (await database.keys(range)).slice(0, -(KEPT - 1))
   const key = `${range.gt}${result.at}/${String(process.hrtime.bigint()).padStart(20, '0')}`
   await database.write([...surplus.map((old) => [old, null] as const), [key, Buffer.from(JSON.stringify(result))]])

@@ -15,7 +15,8 @@ import {
   useGet,
   useRights,
 } from '../../../src/console/index.js'
-import type { PreviewResult, ProposedBindings } from '../admin/preview.js'
+import type { PreviewResult } from '../admin/preview.js'
+import type { ProposedBindings } from '../admin/proposals.js'
 import { servedNames, wireName } from '../definitions/common.js'
 import { DEFAULT_HOST, DEFAULT_PORT } from '../definitions/defaults.js'
 import { type CollectionDraft, type EndpointDraft, type Saved, type SourceDraft, saveable } from './model.js'

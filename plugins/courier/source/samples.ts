@@ -12,7 +12,7 @@ import {
 } from '../definitions/inbound.js'
 
 /** A value that fits the binding, as text. */
-function sampleText(bound: InboundBinding): string {
+export function sampleText(bound: InboundBinding): string {
   const { type, name, maxLength, precision, scale, format, location } = { ...DEFAULT_SIZES, ...bound }
   switch (type) {
     case 'NUMBER':

@@ -19,7 +19,7 @@ const RULES = [
   [/^GET \/export$/, 'MANAGER'],
   [/^GET \/(plugins|stored|users|api-tokens|api-agent\/.*|pipelines\/{pipeline}\/.*)$/, 'VIEWER'],
   [/^POST \/api-agent\/inbound\/(preview|bindings)$/, 'VIEWER'],
-  [/^(POST|PUT|DELETE) \/(pipelines|users|api-tokens|api-agent|cleanup|discovery|reload|sign-in-links)\b/, 'MANAGER'],
+  [/^(POST|PUT|DELETE) \/(pipelines|users|api-tokens|api-agent|cleanup|discovery|preview|reload|sign-in-links)\b/, 'MANAGER'],
 ]
 
 async function hubWithSecrets() {
