@@ -40,6 +40,7 @@ test('a manager may name databases beside the configuration and anything under .
     expect((await asManager('POST', '/discovery', { plugin: 'sqlite', role: 'target', config: { path } })).status).toBe(
       403,
     )
+    expect((await asManager('POST', '/preview', { pipeline: copyTo(path) })).status).toBe(403)
     expect((await asManager('POST', '/cleanup', { plugin: 'sqlite', config: { path } })).status).toBe(403)
   }
   expect(existsSync(join(outside, 'new.db'))).toBe(false)
