@@ -48,7 +48,7 @@ export class Pipeline {
 
   /** Opens nothing yet. */
   static async load(spec: PipelineSpec, options: PipelineOptions): Promise<Pipeline> {
-    const prefix = `pipeline/${pipelineKey(spec)}/`
+    const prefix = pipelinePrefix(pipelineKey(spec))
     const checkpoints = new Checkpoints(options.store, prefix)
     await checkpoints.read()
     return new Pipeline(spec, checkpoints, prefix, options)
@@ -184,6 +184,19 @@ export class Pipeline {
     }
   }
 
+  /** Once its configuration is stored: the source deletes the rows of tables that have left. The next change tries again. */
+  async dropRemoved(): Promise<void> {
+    try {
+      await this.#confirmChange()
+      await this.source.current?.dropRemoved?.()
+    } catch (error) {
+      this.options.log.warn(
+        { pipeline: this.spec.name },
+        `The rows of removed tables stay for now: ${errorMessage(error)}`,
+      )
+    }
+  }
+
   /** Throws if this node has lost the right to change its cluster. What it would remove may be in use again by now. */
   async #confirmChange(): Promise<void> {
     if (this.options.cluster) await this.options.store.write([])
@@ -254,6 +267,9 @@ export class Pipeline {
     }
   }
 }
+
+/** Begins a pipeline's keys in the store. */
+export const pipelinePrefix = (key: string): string => `pipeline/${key}/`
 
 export function hasEntity(spec: PipelineSpec | undefined, reader: string, id: string): boolean {
   return (spec?.targets ?? []).some(({ name, entities }) =>
