@@ -70,7 +70,7 @@ export type SourceRole<Settings = unknown, Schema = JsonSchema> = Role<Source<Se
   cleanup.SourceRoleMembers<Settings>
 
 export interface TargetRole<Settings = unknown, Schema = JsonSchema>
-  extends Role<Target, Settings, Schema>,
+  extends Role<Target<Settings>, Settings, Schema>,
     mirror.TargetRoleMembers,
     preview.TargetRoleMembers<Settings, Write> {
   /** A lane's writes must go one at a time. A target that has a `receipt` method needs this. */
@@ -208,7 +208,10 @@ export interface Backlog {
  *   close: () => store.close(),
  * }
  */
-export interface Target extends Agent, mirror.TargetMembers<Table, Column, Write, Row, NativeRows> {
+export interface Target<Settings = unknown>
+  extends Agent,
+    listener.TargetMembers<Settings>,
+    mirror.TargetMembers<Table, Column, Write, Row, NativeRows> {
   /**
    * Called for each table when a lane starts, perhaps beside other lanes' writes. Create the table if it is missing, or
    * throw to refuse it. `inputs` describe what each entity sends, under the target's column names.

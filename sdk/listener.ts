@@ -16,6 +16,16 @@ export interface RoleMembers<Settings> {
   declares?(settings: Settings): DeclaredResource[]
   /** Whether a change to those resources is applied although it breaks entities of other pipelines. It must be pure. */
   forces?(settings: Settings): boolean
+  /**
+   * By table id: all that decides how the table is read or written. A change to the settings or resources then restarts only
+   * the lanes whose tables get another value. A source needs `update` for this, and a target `redefine`. It must be pure.
+   */
+  definitions?(settings: Settings, resources: readonly Resource[]): ReadonlyMap<string, unknown>
+}
+
+export interface TargetMembers<Settings> {
+  /** Takes a new configuration. The lanes whose `definitions` have changed are stopped, and will call `prepare` again. */
+  redefine?(settings: Settings, resources: readonly Resource[]): Promise<void>
 }
 
 export interface SourceRoleMembers<Settings> {

@@ -11,9 +11,9 @@ import {
   readApplied,
   revive,
   runAlike,
-  toApplied,
 } from '../config/applied.js'
 import { type PipelineSpec, pipelineKey, type Setup } from '../config/setup.js'
+import type { ChangedLanes } from '../runtime/changed-lanes.js'
 import { movedSource } from '../runtime/cleanup.js'
 import { type Pipeline, pipelinePrefix } from '../runtime/pipeline.js'
 import type { Runtime } from '../runtime/runtime.js'
@@ -52,9 +52,13 @@ export async function applyChange(hub: ApplyContext, candidate: Candidate): Prom
     const pipeline = runtime.find(old.key) ?? (await revivePipeline(hub, old, candidate, warnings))
     if (pipeline) leaving.push(pipeline)
   }
+  // All lanes of a touched pipeline start anew. Of the others, only those that use a changed definition do.
   const touched: Pipeline[] = []
+  const redefined = new Map<Pipeline, ChangedLanes>()
   for (const [pipeline, spec] of next) {
-    if (differ(was(pipeline), is(pipeline)) || (await pipeline.hasRemoved(spec))) touched.push(pipeline)
+    const changed = pipeline.lanesChangedBy(spec)
+    if ((await pipeline.hasRemoved(spec)) || (!changed && differ(was(pipeline), is(pipeline)))) touched.push(pipeline)
+    else if (changed) redefined.set(pipeline, changed)
   }
 
   async function refuseLosses(): Promise<void> {
@@ -74,7 +78,14 @@ export async function applyChange(hub: ApplyContext, candidate: Candidate): Prom
       await refuseLosses()
       // A lane that went on would send newer rows ahead of those that a new entity's endpoint is about to accept.
       await runtime.deadlines.each(touched, (pipeline, deadline) => pipeline.stopDelivering(deadline))
-      await cluster?.gather(leasesOf([...touched, ...leaving].flatMap((pipeline) => [was(pipeline), is(pipeline)])))
+      await runtime.deadlines.each([...redefined], ([pipeline, changed], deadline) =>
+        pipeline.suspend(changed, deadline),
+      )
+      const whole = leasesOf([...touched, ...leaving].flatMap((pipeline) => [was(pipeline), is(pipeline)]))
+      const single = [...redefined].flatMap(([{ spec }, changed]) =>
+        [...changed].flatMap(([target, lanes]) => [...lanes].map((lane) => leaseName(spec.name, target, lane))),
+      )
+      await cluster?.gather([...whole, ...single])
     },
     async after() {
       await cluster?.propose(applied)
@@ -126,10 +137,7 @@ export async function followChange(hub: SwitchContext, candidate: Resolved): Pro
   await switchSources(hub, { next, leaving, shutdownTimeoutMs: candidate.setup.shutdownTimeoutMs })
   const newEgress = runtime.adopt(candidate.setup, candidate.egress, [...next.keys()])
   await runtime.deadlines.each(leaving, (pipeline, deadline) => pipeline.close(deadline))
-  for (const pipeline of next.keys()) {
-    const [was, is] = [pipeline.delivering, pipeline.spec].map((spec) => spec && toApplied(spec, [], true))
-    await pipeline.deliver(newEgress || differ(was, is))
-  }
+  for (const pipeline of next.keys()) await pipeline.deliver(newEgress)
 }
 
 /** Pauses the targets that are new and ask for it. */

@@ -12,7 +12,8 @@ export interface LaneOptions {
   readonly name: string
   readonly reader: string
   readonly sourceId: string
-  readonly source: { readonly spec: SourceSpec; readonly agent: LazyAgent<Source> }
+  /** The two specs take up new definitions while the lane runs, as long as its own stay the same. */
+  readonly source: { spec: SourceSpec; readonly agent: LazyAgent<Source> }
   readonly target: { readonly spec: TargetSpec; readonly agent: LazyAgent<Target>; readonly rateLimiter: RateLimiter }
   readonly entities: readonly EntitySpec[]
   readonly checkpoints: Checkpoints

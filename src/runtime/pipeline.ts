@@ -7,6 +7,7 @@ import { noSnapshots } from '../config/shared-tables.js'
 import { ownerOf } from '../config/stored.js'
 import type { ParkedEntry } from '../delivery/parking.js'
 import { deletionsUnder, type StoreEntry } from '../store/store.js'
+import { type ChangedLanes, changedLanes } from './changed-lanes.js'
 import { Checkpoints, type LaneCheckpoint, readerName } from './checkpoints.js'
 import { leftBehind } from './cleanup.js'
 import { LazyAgent } from './lazy-agent.js'
@@ -117,11 +118,12 @@ export class Pipeline {
   }
 
   /**
-   * Runs the targets of the current spec. With `restart` unset, running ones are left alone. With `forget`, what is stored
-   * for other entities goes.
+   * Runs the targets of the current spec. Unless `restart` is set, the lanes that it leaves as they were go on running.
+   * With `forget`, what is stored for other entities goes.
    */
   async deliver(restart: boolean, forget = false): Promise<void> {
-    if (!restart && this.delivering) return
+    const changed = restart ? undefined : this.lanesChangedBy(this.spec)
+    if (changed) return this.#redefine(changed)
     await this.options.deadlines.run((deadline) => this.stopDelivering(deadline))
     if (forget) await this.#forgetRemoved()
     const context = {
@@ -144,6 +146,24 @@ export class Pipeline {
     for (const target of this.targets) target.start()
     // A SQL endpoint may have opened one again while it could still be found.
     await Promise.all(replaced.map(({ agent }) => agent.close()))
+  }
+
+  /** Undefined if all lanes would have to start anew. */
+  lanesChangedBy(next: PipelineSpec): ChangedLanes | undefined {
+    return this.delivering && changedLanes(this.delivering, next)
+  }
+
+  /** Until the next `deliver`. */
+  async suspend(changed: ChangedLanes, deadline: AbortSignal): Promise<void> {
+    await Promise.all(this.targets.map((target) => target.suspend(changed.get(target.spec.name) ?? [], deadline)))
+  }
+
+  async #redefine(changed: ChangedLanes): Promise<void> {
+    const { spec } = this
+    await this.options.deadlines.run((deadline) => this.suspend(changed, deadline))
+    for (const [index, target] of this.targets.entries())
+      await target.redefine(spec.source, spec.targets[index] as TargetSpec)
+    this.delivering = spec
   }
 
   #commit(): Promise<void> {
@@ -205,7 +225,7 @@ export class Pipeline {
   /** Removes what a target that has left the configuration installed and stored. Returns warnings of what stays. */
   async destroyTarget(spec: TargetSpec): Promise<string[]> {
     await this.#confirmChange()
-    const failure = await lazyTarget(this.options.hosts, this.spec.name, spec).destroy()
+    const failure = await lazyTarget(this.options.hosts, this.spec.name, { spec }).destroy()
     await this.options.hosts.dropDatabases(this.spec.name, spec.name)
     await this.options.store.write([[pausedKey(this.prefix, spec.name), null]])
     return failure === undefined ? [] : [this.#notRemoved(spec.name, failure)]

@@ -5,7 +5,7 @@ import type { LanePlacement } from '../cluster/balancer.js'
 import type { Lease } from '../cluster/leases.js'
 import type { ClusterNode } from '../cluster/node.js'
 import type { HubMetrics } from '../common/metrics.js'
-import type { TargetSpec } from '../config/setup.js'
+import type { SourceSpec, TargetSpec } from '../config/setup.js'
 import type { Job } from '../delivery/job.js'
 import { Parking } from '../delivery/parking.js'
 import type { Store } from '../store/store.js'
@@ -42,10 +42,10 @@ export const laneNamesOf = ({ entities }: Pick<TargetSpec, 'entities'>): string[
   ...new Set(entities.map(({ lane }) => lane)),
 ]
 
-export function lazyTarget(hosts: AgentHosts, pipeline: string, spec: TargetSpec): LazyAgent<Target> {
+export function lazyTarget(hosts: AgentHosts, pipeline: string, of: { readonly spec: TargetSpec }): LazyAgent<Target> {
   return new LazyAgent(
-    () => hosts.create(pipeline, spec),
-    (host) => spec.role.open(spec.settings, host),
+    () => hosts.create(pipeline, of.spec),
+    (host) => of.spec.role.open(of.spec.settings, host),
   )
 }
 
@@ -61,16 +61,18 @@ export class TargetLanes {
   readonly agent: LazyAgent<Target>
   paused = false
   readonly #arrivals = new WeakMap<Lease, Promise<void>>()
+  /** The lanes that wait for new definitions. */
+  readonly #suspended = new Set<string>()
   #lastParked = 0
   #closed = false
 
   private constructor(
-    readonly spec: TargetSpec,
+    public spec: TargetSpec,
     readonly pipeline: PipelineContext,
     readonly options: TargetOptions,
     readonly rateLimiter: RateLimiter,
   ) {
-    this.agent = lazyTarget(options.hosts, pipeline.name, spec)
+    this.agent = lazyTarget(options.hosts, pipeline.name, this)
     this.laneNames = laneNamesOf(spec)
   }
 
@@ -140,7 +142,7 @@ export class TargetLanes {
       await options.deadlines.run((deadline) => lane.stop(deadline))
       this.lanes.splice(this.lanes.indexOf(lane), 1)
     }
-    lane.start()
+    if (!this.#suspended.has(name)) lane.start()
   }
 
   loadParking(name: string, store = this.options.store): Promise<Parking> {
@@ -160,7 +162,7 @@ export class TargetLanes {
   }
 
   async #loadLane(name: string, lease: Lease | undefined): Promise<Lane> {
-    const { spec, pipeline, options, agent, rateLimiter } = this
+    const { spec, pipeline, options } = this
     const parking = await this.loadParking(name, lease?.store)
     this.#lastParked = Math.max(this.#lastParked, parking.lastNumber)
     const labels = { pipeline: pipeline.name, agent: spec.name }
@@ -169,7 +171,7 @@ export class TargetLanes {
       pipeline: pipeline.name,
       name,
       reader: readerName(spec.name, name),
-      target: { spec, agent, rateLimiter },
+      target: this,
       entities: spec.entities.filter(({ lane }) => lane === name),
       parking,
       store: lease?.store ?? options.store,
@@ -184,6 +186,30 @@ export class TargetLanes {
 
   start(): void {
     for (const lane of this.lanes) lane.start()
+  }
+
+  /** Stops these lanes until `redefine`. In a cluster, one that comes to this node meanwhile waits too. */
+  async suspend(names: Iterable<string>, deadline: AbortSignal): Promise<void> {
+    for (const name of names) this.#suspended.add(name)
+    await Promise.all(this.#suspendedLanes.map((lane) => lane.stop(deadline)))
+  }
+
+  get #suspendedLanes(): Lane[] {
+    return this.lanes.filter(({ options }) => this.#suspended.has(options.name))
+  }
+
+  /** Takes the agents' new settings and resources, with the entities as they were, and starts the suspended lanes. */
+  async redefine(source: SourceSpec, { settings, resources }: TargetSpec): Promise<void> {
+    this.pipeline.source.spec = source
+    this.spec = { ...this.spec, settings, resources }
+    // One that is still opening has the old ones.
+    if (this.spec.role.definitions)
+      await (await this.agent.get().catch(() => undefined))?.redefine?.(settings, resources)
+    for (const lane of this.#suspendedLanes) {
+      lane.failure = undefined
+      lane.start()
+    }
+    this.#suspended.clear()
   }
 
   async close(deadline: AbortSignal): Promise<void> {

@@ -127,6 +127,18 @@ export function assemble<Collection, Endpoint extends { collectionId: string }>(
   }))
 }
 
+/** By table id: each endpoint, with its collection and whatever else is `shared` by all. */
+export function definitionsByTable<Named extends { name: string }>(
+  all: readonly Assembled<Named, Named>[],
+  shared?: unknown,
+): Map<string, unknown> {
+  return new Map(
+    all.flatMap(({ collection, endpoints }) =>
+      endpoints.map((endpoint) => [`${collection.name}.${endpoint.name}`, [shared, collection, endpoint]] as const),
+    ),
+  )
+}
+
 /** The other resources of the same kind that come before this one, so that a clash is reported once. */
 export function earlierSiblings<Definition>(resource: Resource<Definition>, all: readonly Resource[]): Definition[] {
   const siblings = ofKind<Definition>(all, resource.kind)

@@ -1,7 +1,7 @@
 import { type Host, invalid, type Resource, type Source, type SourceRole, tableId } from '../../../sdk/index.js'
 import { errorMessage } from '../../../sdk/kit/index.js'
 import { secureContextOf } from '../../http/tls.js'
-import { declare, wireName } from '../definitions/common.js'
+import { declare, definitionsByTable, wireName } from '../definitions/common.js'
 import { basePathOf, inboundTable, pathOf, type Served, servedCollections } from '../definitions/inbound.js'
 import { Queue } from '../queue/queue.js'
 import { timeOf } from '../queue/rows.js'
@@ -53,6 +53,7 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
   tokensAt: ['courier', 'tokens'],
   emptyAllowlists: (settings) => emptyAllowlists(settings.courier.collections),
   forces: (settings) => settings.courier.force === true,
+  definitions: (settings, resources) => definitionsByTable<{ name: string }>(servedBy(settings, resources)),
   declares: (settings) => declare('inbound', settings.courier.collections),
 
   async discover(settings, resources) {

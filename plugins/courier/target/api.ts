@@ -91,6 +91,12 @@ export class Api {
     await checkEgress(this.#base, this.egress)
   }
 
+  /** An endpoint that was added or changed may have header values of its own. */
+  hideSecretsOf(called: Called): void {
+    this.#secrets.push(...secretsOf(called).filter((secret) => !this.#secrets.includes(secret)))
+    this.#redact = redactor([...this.#secrets, ...this.#learned])
+  }
+
   #learn(secret: string): void {
     const known = this.#learned.delete(secret)
     this.#learned.add(secret)

@@ -1,28 +1,28 @@
 import { isIP } from 'node:net'
+import { isDeepStrictEqual } from 'node:util'
 import { invalid, type TableId, type Target, type TargetRole, tableId } from '../../../sdk/index.js'
 import { errorMessage } from '../../../sdk/kit/index.js'
 import { hostOf, portOf } from '../../http/connector.js'
 import { permittedAddresses } from '../../http/egress.js'
 import { secureContextOf } from '../../http/tls.js'
-import { declare } from '../definitions/common.js'
-import {
-  type Called,
-  calledCollections,
-  outboundTable,
-  type TargetSettings,
-  targetSettingsSchema,
-} from '../definitions/outbound.js'
+import { declare, definitionsByTable } from '../definitions/common.js'
+import { calledCollections, outboundTable, type TargetSettings, targetSettingsSchema } from '../definitions/outbound.js'
 import { Api } from './api.js'
 import { previewRequest } from './preview.js'
 import { Sender, scopeOf } from './sender.js'
 import { UnreadResponses } from './unread.js'
 import { endpointWarnings } from './warnings.js'
 
+/** The settings that every collection shares. */
+const sharedOf = ({ courier: _collections, ...shared }: TargetSettings): object => shared
+
 export const httpTarget: TargetRole<TargetSettings, typeof targetSettingsSchema> = {
   settings: targetSettingsSchema,
   clusters: true,
   forces: (settings) => settings.courier.force === true,
   preview: previewRequest,
+  definitions: (settings, resources) =>
+    definitionsByTable<{ name: string }>(calledCollections(settings, resources), sharedOf(settings)),
   declares: (settings) => declare('outbound', settings.courier.collections),
 
   async discover(settings, resources) {
@@ -51,19 +51,21 @@ export const httpTarget: TargetRole<TargetSettings, typeof targetSettingsSchema>
     }
   },
 
-  async open(settings, host): Promise<Target> {
-    const collections = calledCollections(settings, host.resources)
-    const apis = new Map<Called, Api>()
+  async open(first, host): Promise<Target<TargetSettings>> {
+    let settings = first
+    let collections = calledCollections(settings, host.resources)
+    /** By the collection's id. */
+    const apis = new Map<string, Api>()
     const senders = new Map<TableId, { sender: Sender; unread: UnreadResponses }>()
     return {
       async prepare(table) {
         const called = collections.find(({ collection }) => collection.name === table.schema)
         const endpoint = called?.endpoints.find(({ name }) => name === table.name)
         if (!called || !endpoint) throw new Error(`There is no outbound endpoint ${tableId(table)}.`)
-        const opened = apis.get(called) ?? (await Api.open(called, settings, host))
+        const opened = apis.get(called.id) ?? (await Api.open(called, settings, host))
         // Another lane may have been quicker. An Api that has sent nothing holds nothing to close.
-        const api = apis.get(called) ?? opened
-        apis.set(called, api)
+        const api = apis.get(called.id) ?? opened
+        apis.set(called.id, api)
         await api.checkEgress()
         const sender = new Sender(endpoint, api)
         // Read anew each time, since another node may have run the lane meanwhile.
@@ -77,6 +79,17 @@ export const httpTarget: TargetRole<TargetSettings, typeof targetSettingsSchema>
         return prepared
           ? prepared.sender.write(writes, context, prepared.unread)
           : Promise.reject(invalid('The table was not prepared.'))
+      },
+
+      async redefine(next, resources) {
+        const sharesAlike = isDeepStrictEqual(sharedOf(settings), sharedOf(next))
+        settings = next
+        collections = calledCollections(next, resources)
+        for (const [id, api] of apis) {
+          const called = collections.find((other) => other.id === id)
+          if (called && sharesAlike && isDeepStrictEqual(called.collection, api.collection)) api.hideSecretsOf(called)
+          else if (apis.delete(id)) await api.close()
+        }
       },
 
       async close() {

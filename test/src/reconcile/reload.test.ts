@@ -2,8 +2,8 @@ import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { checkConfig } from '../../../src/index.js'
 import { startApi } from '../../support/api.js'
-import { sql, tempDir } from '../../support/basics.js'
-import { httpSource, onePipeline, sqliteSource, sqliteTarget } from '../../support/configs.js'
+import { sql, tempDir, until } from '../../support/basics.js'
+import { httpSource, ID, NOTE, onePipeline, sqliteSource, sqliteTarget } from '../../support/configs.js'
 import { startHub } from '../../support/hub.js'
 
 /** A copy into a table of the user's, which has no place for the source's `secret`. */
@@ -68,4 +68,38 @@ test.each([
   const pipelines = Object.entries({ a, b }).map(([name, config]) => ({ name, source: { plugin: 'courier', config } }))
   const { faults } = await checkConfig({ config: { pipelines }, baseDir: tempDir() })
   expect(faults).toEqual(error ? [expect.stringMatching(error)] : [])
+})
+
+test('a changed definition restarts its own lane, while a write of another lane of that target stays under way', async () => {
+  let release
+  const released = new Promise((resolve) => {
+    release = resolve
+  })
+  const api = await startApi(({ url }) => (url.startsWith('/slow') ? released : undefined))
+  const configWith = (path, bindings) => {
+    const inbound = (name, more = []) => ({ name, path: `/${name}/{id}`, bindings: [ID, ...more] })
+    const outbound = (name, prefix) => ({
+      name,
+      httpVerb: 'PUT',
+      pathTemplate: `/${prefix}/{id}`,
+      bindings: [{ name: 'id', location: 'PATH' }],
+    })
+    const collections = [
+      { name: 'crm', baseUrl: api.url, endpoints: [outbound('slow', 'slow'), outbound('quick', path)] },
+    ]
+    const entities = ['slow', 'quick'].map((name) => ({ source: `shop.${name}`, target: `crm.${name}`, lane: name }))
+    const target = { name: 'api', plugin: 'courier', config: { courier: { collections } }, entities }
+    return onePipeline(httpSource([inbound('slow'), inbound('quick', bindings)]), [target], { shutdownTimeoutMs: 0 })
+  }
+  const { hub, send, drained } = await startHub(configWith('old'))
+  await send('POST', '/shop/slow/1')
+  await send('POST', '/shop/quick/1')
+  await until(() => api.calls.length === 2)
+  await until(async () => (await hub.status()).pipelines[0].entities[1].counts.delivered === 1)
+  await hub.reload({ config: configWith('new', [NOTE]) })
+  await send('POST', '/shop/quick/2', {})
+  await until(() => api.calls.length === 3)
+  release()
+  await drained()
+  expect(api.calls.map(({ url }) => url).sort()).toEqual(['/new/2', '/old/1', '/slow/1'])
 })
