@@ -17,10 +17,12 @@ export interface BuilderOptions {
 /** Makes a key or parameter safe for a URL. Several results give a query parameter several times. */
 export type Encode = (value: Parameter, name: string) => string[]
 
+type Headers = Readonly<Record<string, string>>
+
 const VERBS = { get: 'GET', post: 'POST', put: 'PUT', update: 'PUT', patch: 'PATCH', delete: 'DELETE' }
 
 export const encodeText: Encode = (value, name) =>
-  [value].flat().map((item) => {
+  (Array.isArray(value) ? value : [value]).map((item) => {
     if (typeof item !== 'string') throw new Error(`"${name}" must be text.`)
     return encodeURIComponent(item)
   })
@@ -50,10 +52,13 @@ function compileUrlTemplate(template: string, encode: Encode): (operation: HttpO
   })
   const pathOf = compileUrl<HttpOperation>(
     rest.split(/\$\{([^}]+)\}/).map((part, index) => (index % 2 === 0 ? part : placeholder(part))),
-    ({ queryParams = {} }) =>
-      Object.entries(queryParams).flatMap(([name, value]) =>
-        encode(value, name).map((text) => `${encodeURIComponent(name)}=${text}`),
-      ),
+    ({ queryParams }) => {
+      const pairs: string[] = []
+      for (const [name, value] of queryParams ? Object.entries(queryParams) : []) {
+        for (const text of encode(value, name)) pairs.push(`${encodeURIComponent(name)}=${text}`)
+      }
+      return pairs
+    },
   )
   return (operation) => origin + pathOf(operation)
 }
@@ -66,22 +71,28 @@ export function compileRequest(
 ): (operation: HttpOperation) => WriterRequest {
   const { urlTemplate, contentType = 'application/json' } = options
   const urlOf = compileUrlTemplate(urlTemplate, encode)
+  let common: Headers | undefined
+  let typed: Headers | undefined
   return (operation) => {
     const body = operation.body || undefined
-    const given = [
-      ...(body ? [['content-type', contentType]] : []),
-      ...Object.entries({ ...options.headers }),
-      ...Object.entries({ ...operation.headers }),
-    ]
-    const headers = given.map(([name = '', value = '']) => {
-      if (!HEADER_NAME.test(name) || isTransportHeader(name))
-        throw new Error(`A record can't set the header ${JSON.stringify(name)}.`)
-      if (headerValue(value) === undefined)
-        throw new Error(`The header ${name} holds a line break or another control character.`)
-      return [name.toLowerCase(), value]
-    })
-    return { method, url: urlOf(operation), headers: Object.fromEntries(headers), body }
+    // They are checked at the first record, which then fails as it would for a header of its own.
+    common ??= checkedHeaders(options.headers)
+    if (body) typed ??= { ...checkedHeaders({ 'content-type': contentType }), ...common }
+    const headers = { ...(body ? typed : common), ...(operation.headers && checkedHeaders(operation.headers)) }
+    return { method, url: urlOf(operation), headers, body }
   }
+}
+
+/** Returns them with their names in lower case. */
+function checkedHeaders(given: Headers | undefined): Headers {
+  const entries = Object.entries({ ...given }).map(([name, value = '']) => {
+    if (!HEADER_NAME.test(name) || isTransportHeader(name))
+      throw new Error(`A record can't set the header ${JSON.stringify(name)}.`)
+    if (headerValue(value) === undefined)
+      throw new Error(`The header ${name} holds a line break or another control character.`)
+    return [name.toLowerCase(), value]
+  })
+  return Object.fromEntries(entries)
 }
 
 /** One request for each record. */

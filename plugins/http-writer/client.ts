@@ -41,11 +41,14 @@ export async function openClient(
   })
   const directories = new Map<string, D2Directory>()
   const failedAt = new Map<string, number>()
+  let last = { written: '', origin: '' }
 
   function direct({ method, url, headers, body }: WriterRequest, signal: AbortSignal): Promise<WriterResponse> {
     const { origin, path } = splitUrl(url)
-    const list = Object.entries(headers).flatMap(([name, value]) => [name, headerValue(value) ?? value])
-    return transport.send({ origin: new URL(origin).origin, path, method, headers: list, body }, signal)
+    if (origin !== last.written) last = { written: origin, origin: new URL(origin).origin }
+    const list: string[] = []
+    for (const [name, value] of Object.entries(headers)) list.push(name, headerValue(value) ?? value)
+    return transport.send({ origin: last.origin, path, method, headers: list, body }, signal)
   }
 
   async function throughD2(

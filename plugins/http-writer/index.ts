@@ -14,7 +14,7 @@ export type {
 } from './parts.js'
 export { createClient, createRestliWriter, createWriter } from './presets.js'
 export type { InputRecord } from './records.js'
-export { readRecords } from './records.js'
+export { readRecordLists, readRecords } from './records.js'
 export { encodeRestli, restliBuilder, restliHandler } from './restli.js'
 export type { WriterOptions } from './settings.js'
 export { httpWriter as default } from './target.js'

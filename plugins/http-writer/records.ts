@@ -45,13 +45,17 @@ function parameterOf(value: Json): Parameter {
   if (value instanceof JsonNumber) return value.text
   if (Array.isArray(value)) return value.filter((item) => item !== null).map(parameterOf)
   if (!isJsonObject(value)) return String(value)
-  return Object.fromEntries(
-    Object.entries(value).flatMap(([name, item]) => (item === null ? [] : [[name, parameterOf(item)]])),
-  )
+  const present = Object.entries(value).filter(([, item]) => item !== null)
+  return Object.fromEntries(present.map(([name, item]) => [name, parameterOf(item)]))
 }
 
 /** JSON Lines, or an Avro container of HttpOperation records, in flat memory. A bad record doesn't end it. */
 export async function* readRecords(input: AsyncIterable<Buffer>): AsyncGenerator<InputRecord> {
+  for await (const records of readRecordLists(input)) yield* records
+}
+
+/** As `readRecords`, with all the records of a chunk of the input at once. That costs far less than one between two requests. */
+export async function* readRecordLists(input: AsyncIterable<Buffer>): AsyncGenerator<InputRecord[]> {
   const chunks = input[Symbol.asyncIterator]()
   let start: Buffer = Buffer.alloc(0)
   for (let next = await chunks.next(); !next.done; next = await chunks.next()) {
@@ -73,30 +77,36 @@ function attempt(place: string, read: () => Json): InputRecord {
   }
 }
 
-async function* readLines(chunks: AsyncIterable<Buffer>): AsyncGenerator<InputRecord> {
+function recordIn(line: Buffer, number: number): InputRecord | undefined {
+  if (line[0] !== 0x7b && /^(\xef\xbb\xbf)?\s*$/.test(line.toString('latin1'))) return undefined
+  if (!isUtf8(line)) return { place: `line ${number}`, error: 'It is not UTF-8 text. Save the file as UTF-8.' }
+  return attempt(`line ${number}`, () => parseJson(decoder.decode(line)))
+}
+
+async function* readLines(chunks: AsyncIterable<Buffer>): AsyncGenerator<InputRecord[]> {
   let number = 0
   let parts: Buffer[] = []
   let length = 0
-  function* finish(last: Buffer): Generator<InputRecord> {
-    const line = length === 0 ? last : Buffer.concat([...parts, last])
+  const records: InputRecord[] = []
+  function finish(last: Buffer): void {
+    const record = recordIn(length === 0 ? last : Buffer.concat([...parts, last]), ++number)
+    if (record) records.push(record)
     parts = []
     length = 0
-    number++
-    if (/^(\xef\xbb\xbf)?\s*$/.test(line.toString('latin1'))) return
-    if (!isUtf8(line)) yield { place: `line ${number}`, error: 'It is not UTF-8 text. Save the file as UTF-8.' }
-    else yield attempt(`line ${number}`, () => parseJson(decoder.decode(line)))
   }
   for await (const chunk of chunks) {
     let start = 0
     for (let end = chunk.indexOf(0x0a); end >= 0; end = chunk.indexOf(0x0a, start)) {
-      yield* finish(chunk.subarray(start, end))
+      finish(chunk.subarray(start, end))
       start = end + 1
     }
+    yield records.splice(0)
     parts.push(chunk.subarray(start))
     length += chunk.length - start
     if (length > MAX_LINE_BYTES) throw new Error(`line ${number + 1} is longer than 64 MiB.`)
   }
-  yield* finish(Buffer.alloc(0))
+  finish(Buffer.alloc(0))
+  yield records
 }
 
 function refuseInexact(this: Record<string, unknown>, name: string, value: unknown): unknown {
@@ -111,7 +121,7 @@ function avroJson(record: object): Json {
   return parseJson(JSON.stringify(Object.fromEntries(fields), refuseInexact))
 }
 
-async function* readAvro(chunks: AsyncIterable<Buffer>): AsyncGenerator<InputRecord> {
+async function* readAvro(chunks: AsyncIterable<Buffer>): AsyncGenerator<InputRecord[]> {
   let tail: Buffer = Buffer.alloc(0)
   let sync: Buffer | undefined
   async function* watched(): AsyncGenerator<Buffer> {
@@ -125,7 +135,7 @@ async function* readAvro(chunks: AsyncIterable<Buffer>): AsyncGenerator<InputRec
   })
   let number = 0
   for await (const record of pipeline(Readable.from(watched()), blocks, () => {})) {
-    yield attempt(`record ${++number}`, () => avroJson(record))
+    yield [attempt(`record ${++number}`, () => avroJson(record))]
   }
   // The decoder ends without a word when a file stops inside a block.
   if (!sync?.equals(tail)) throw new Error(`The Avro file is cut short after record ${number}.`)

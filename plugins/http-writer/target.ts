@@ -94,7 +94,7 @@ export const httpWriter = definePlugin({
             throw rejected(describeAttempt(request, errorMessage(error), hide))
           }
           if (statusType === 'CONTINUE') countPassedOver()
-          if (statusType === 'OK' || statusType === 'CONTINUE') return
+          if (statusType === 'OK' || statusType === 'CONTINUE') return { status: response.status }
           throw responseError(ruleFor(response.status).outbox, response, describeAttempt(request, response, hide))
         },
 

@@ -1,17 +1,15 @@
 import { setMaxListeners } from 'node:events'
-import {
-  type Backoff,
-  backoffMs,
-  errorMessage,
-  NEVER,
-  oneAtATime,
-  RateLimiter,
-  Signal,
-  sleep,
-} from '../../sdk/kit/index.js'
+import { type Backoff, backoffMs, errorMessage, NEVER, oneAtATime, RateLimiter, sleep } from '../../sdk/kit/index.js'
 import { retryAfterMs } from '../http/headers.js'
 import { describeAttempt } from './handlers.js'
-import type { HttpClient, HttpOperation, RequestBuilder, ResponseHandler, WriterRequest } from './parts.js'
+import type {
+  HttpClient,
+  HttpOperation,
+  RequestBuilder,
+  ResponseHandler,
+  WriterRequest,
+  WriterResponse,
+} from './parts.js'
 
 export interface WriterParts<Record = HttpOperation> {
   readonly builder: RequestBuilder<Record>
@@ -51,9 +49,11 @@ export class AsyncHttpWriter<Record = HttpOperation> {
   readonly #queued: Record[] = []
   readonly #callbacks: Callback[] = []
   readonly #admit = oneAtATime()
-  readonly #finished = new Signal()
+  /** Wakes the one caller that has been admitted. */
+  #wake: (() => void) | undefined
   readonly #stopped = new AbortController()
   readonly #rateLimiter: RateLimiter
+  #fatal: Error | undefined
   #outstanding = 0
   #sending = 0
   /** A failure that no callback has been told of. */
@@ -66,7 +66,7 @@ export class AsyncHttpWriter<Record = HttpOperation> {
 
   /** Why it has stopped, if it has. */
   get fatal(): Error | undefined {
-    return this.#stopped.signal.reason
+    return this.#fatal
   }
 
   /** Waits while `maxOutstandingWrites` records are outstanding, so 1 makes it synchronous. Throws once it has stopped. */
@@ -104,12 +104,19 @@ export class AsyncHttpWriter<Record = HttpOperation> {
 
   /** Starts no more requests. Those under way finish, and the queued records fail. */
   stop(reason: Error): void {
-    this.#stopped.abort(reason)
+    this.#abort(reason)
     this.#dispatch()
   }
 
+  #abort(reason: Error): void {
+    this.#stopped.abort(reason)
+    this.#fatal = this.#stopped.signal.reason
+  }
+
   #nextOutcome(): Promise<void> {
-    return this.#finished.wait(NEVER)
+    return new Promise((resolve) => {
+      this.#wake = resolve
+    })
   }
 
   #dispatch(): void {
@@ -140,7 +147,7 @@ export class AsyncHttpWriter<Record = HttpOperation> {
     const settlement = await this.#attempts(request).catch(
       (error): Settlement => ({ outcome: 'failed', error: new Error(errorMessage(error)), stopped: false }),
     )
-    if (settlement.outcome === 'failed' && settlement.stopped) this.#stopped.abort(settlement.error)
+    if (settlement.outcome === 'failed' && settlement.stopped) this.#abort(settlement.error)
     this.#sending--
     this.#finish(callbacks, settlement)
     this.#dispatch()
@@ -153,7 +160,12 @@ export class AsyncHttpWriter<Record = HttpOperation> {
       for (let wait = this.#rateLimiter.take(); wait > 0 && !signal.aborted; wait = this.#rateLimiter.take())
         await sleep(Math.ceil(wait), signal)
       if (this.fatal) return { outcome: 'failed', error: this.fatal, stopped: true }
-      const response = await (async () => client.send(request, NEVER))().catch(errorMessage)
+      let response: WriterResponse | string
+      try {
+        response = await client.send(request, NEVER)
+      } catch (error) {
+        response = errorMessage(error)
+      }
       let statusType = 'SERVER_ERROR'
       try {
         if (typeof response !== 'string') statusType = handler.handle(response, request)
@@ -183,6 +195,7 @@ export class AsyncHttpWriter<Record = HttpOperation> {
         this.#unheard ??= error
       }
     }
-    this.#finished.notify()
+    this.#wake?.()
+    this.#wake = undefined
   }
 }

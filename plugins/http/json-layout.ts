@@ -34,8 +34,9 @@ function container(fields: Fields): Part {
   }
   const members = parts.map((part, index) => ({
     part,
-    first: `{${JSON.stringify(steps[index])}:`,
-    later: `,${JSON.stringify(steps[index])}:`,
+    // A joined string is flat, and is copied faster than one that a template makes.
+    first: ['{', JSON.stringify(steps[index]), ':'].join(''),
+    later: [',', JSON.stringify(steps[index]), ':'].join(''),
   }))
   return (values) => {
     let text = ''

@@ -38,15 +38,18 @@ const TABLE: readonly (readonly [statuses: readonly (number | `${number}xx`)[], 
 
 const RULES = new Map(TABLE.flatMap(([statuses, rule]) => statuses.map((status) => [status, rule] as const)))
 
-export function ruleFor(status: number): StatusRule {
-  return RULES.get(status) ?? RULES.get(`${Math.floor(status / 100)}xx`) ?? SERVER_ERROR
-}
+const BY_STATUS = Array.from(
+  { length: 600 },
+  (_, status) => RULES.get(status) ?? RULES.get(`${Math.floor(status / 100)}xx`),
+)
+
+export const ruleFor = (status: number): StatusRule => BY_STATUS[status] ?? SERVER_ERROR
 
 /** The error that tells the hub what to do after a response that delivered nothing. */
 export function responseError(responseClass: ResponseClass, response: HttpResponse, message: string): Error {
-  const pause = { retryAfterMs: retryAfterMs(response.header('retry-after')) }
-  if (responseClass !== 'retry') return rejected(message, pause)
-  return unavailable(message, { ...pause, overloaded: ruleFor(response.status).overloaded ?? false })
+  const details = { retryAfterMs: retryAfterMs(response.header('retry-after')), status: response.status }
+  if (responseClass !== 'retry') return rejected(message, details)
+  return unavailable(message, { ...details, overloaded: ruleFor(response.status).overloaded ?? false })
 }
 
 /** The error for a request that got no response. */

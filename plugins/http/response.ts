@@ -54,7 +54,13 @@ export class BufferedResponse implements HttpResponse {
   }
 
   header(lowerCaseName: string): string | undefined {
-    return headerIn(this.headerLines(), lowerCaseName)
+    const { headers } = this
+    for (let place = 0; place < headers.length; place += 2) {
+      const name = headers[place] as Buffer
+      if (name.length === lowerCaseName.length && name.toString('latin1').toLowerCase() === lowerCaseName)
+        return headers[place + 1]?.toString('latin1')
+    }
+    return undefined
   }
 
   text(): string {
@@ -69,7 +75,8 @@ export class BufferedResponse implements HttpResponse {
 
   #read(): { text: string; flaw: string | undefined } {
     if (this.size === 0) return { text: '', flaw: this.incomplete }
-    let bytes: Buffer | undefined = Buffer.concat(this.chunks, this.size)
+    let bytes: Buffer | undefined =
+      this.chunks[0]?.length === this.size ? this.chunks[0] : Buffer.concat(this.chunks, this.size)
     try {
       for (const encoding of this.header('content-encoding')?.toLowerCase().split(',').reverse() ?? []) {
         bytes = decompress(bytes, encoding.trim(), this.maxBytes)

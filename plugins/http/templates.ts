@@ -28,7 +28,7 @@ function inPath<Input>({ read, unsafeInPath }: UrlPlaceholder<Input>): Placehold
   return {
     read(input) {
       const text = read(input)
-      if (text === undefined || /^\.{0,2}$/.test(text)) throw unsafeInPath()
+      if (!text || text === '.' || text === '..') throw unsafeInPath()
       return text
     },
   }
@@ -56,7 +56,12 @@ export function compileUrl<Input>(
   if (own.length === 0 && !extraPairs) return (input) => fillTemplate(path, input) as string
   return (input) => {
     const start = fillTemplate(path, input) as string
-    const query = [...own.flatMap((pair) => fillTemplate(pair, input) ?? []), ...(extraPairs?.(input) ?? [])].join('&')
+    const filled: string[] = []
+    for (const pair of own) {
+      const text = fillTemplate(pair, input)
+      if (text !== undefined) filled.push(text)
+    }
+    const query = (extraPairs ? filled.concat(extraPairs(input)) : filled).join('&')
     return query === '' ? start : `${start}?${query}`
   }
 }

@@ -1,5 +1,6 @@
 import { createReadStream } from 'node:fs'
 import { type Command, InvalidArgumentError } from 'commander'
+import type { Settlement } from '../../plugins/http-writer/index.js'
 import { errorMessage, proxySecrets, readProxy, redactor } from '../../sdk/kit/index.js'
 import { command } from './command.js'
 import { printable } from './output.js'
@@ -26,7 +27,7 @@ async function write(
   file: string | undefined,
   { job, skip, proxy }: { job: string; skip: number; proxy?: string },
 ): Promise<void> {
-  const { createClient, createWriter, readJob, readRecords } = await import('../../plugins/http-writer/index.js')
+  const { createClient, createWriter, readJob, readRecordLists } = await import('../../plugins/http-writer/index.js')
   const { settings, notes, secrets } = readJob(job)
   const redact = redactor([...secrets, ...proxySecrets(readProxy(proxy, process.env))])
   const writer = await createWriter(settings, { client: await createClient(settings, proxy) })
@@ -52,28 +53,32 @@ async function write(
   }
   process.once('SIGINT', interrupt).once('SIGTERM', interrupt)
 
+  function settle(index: number, place: string, settlement: Settlement): void {
+    if (settlement.outcome !== 'failed') {
+      lastDone = Math.max(lastDone, index)
+      return
+    }
+    if (settlement.stopped) {
+      resumeAt = Math.min(resumeAt, index)
+      // An open pipe would keep the loop waiting for its next record.
+      input.destroy()
+    }
+    if (!settlement.stopped || unsent++ === 0) say(`${place}: ${settlement.error.message}`)
+  }
+
   let failure: unknown
   try {
-    for await (const record of readRecords(input)) {
-      const index = read++
-      if (index < skip) continue
-      if ('error' in record) {
-        unreadable++
-        say(`${record.place}: ${record.error}`)
-        continue
+    for await (const records of readRecordLists(input)) {
+      for (const record of records) {
+        const index = read++
+        if (index < skip) continue
+        if ('error' in record) {
+          unreadable++
+          say(`${record.place}: ${record.error}`)
+          continue
+        }
+        await writer.write(record.operation, (settlement) => settle(index, record.place, settlement))
       }
-      await writer.write(record.operation, (settlement) => {
-        if (settlement.outcome !== 'failed') {
-          lastDone = Math.max(lastDone, index)
-          return
-        }
-        if (settlement.stopped) {
-          resumeAt = Math.min(resumeAt, index)
-          // An open pipe would keep the loop waiting for its next record.
-          input.destroy()
-        }
-        if (!settlement.stopped || unsent++ === 0) say(`${record.place}: ${settlement.error.message}`)
-      })
     }
   } catch (error) {
     failure = writer.fatal ?? error

@@ -33,6 +33,8 @@ export interface Exchange {
   readonly tokenExpired: boolean
 }
 
+type Resending = Pick<WriteContext, 'pace'> & { readonly mayResend?: boolean }
+
 /** OAuth2 tokens that may still be echoed by a response under way. */
 const REMEMBERED_SECRETS = 16
 const DEFAULT_RESPONSE_KB = 8192
@@ -106,26 +108,33 @@ export class Api {
   }
 
   /** Throws `unavailable` when no response comes. A request that dies on a reused connection goes once more, after `pace`. */
-  async send(
+  send(call: ApiCall, signal?: AbortSignal, resending: Resending = {}): Promise<Exchange> {
+    return this.#tokens
+      ? this.#tokens.get(signal).then((token) => this.#sendWith(token, call, signal, resending))
+      : this.#sendWith(undefined, call, signal, resending)
+  }
+
+  #sendWith(
+    token: string | undefined,
     call: ApiCall,
-    signal?: AbortSignal,
-    { pace, mayResend = true }: Pick<WriteContext, 'pace'> & { mayResend?: boolean } = {},
+    signal: AbortSignal | undefined,
+    resending: Resending,
   ): Promise<Exchange> {
-    const token = this.#tokens && (await this.#tokens.get(signal))
     const request = this.#requestOf(call, token)
-    let response: HttpResponse
-    try {
-      response = await this.client.send(request, signal)
-    } catch (error) {
-      if (!mayResend || errorCode(error) !== DIED_ON_REUSE)
-        throw transportError(error, this.describe(request, errorMessage(error)))
-      await pace?.()
-      return this.send(call, signal, { mayResend: false })
-    }
-    const tokenExpired =
-      token !== undefined && [this.called.collection.auth?.refreshOn ?? 401].flat().includes(response.status)
-    if (tokenExpired) this.#tokens?.expire(token)
-    return { request, response, tokenExpired }
+    return this.client.send(request, signal).then(
+      (response) => {
+        const tokenExpired =
+          token !== undefined && [this.called.collection.auth?.refreshOn ?? 401].flat().includes(response.status)
+        if (tokenExpired) this.#tokens?.expire(token)
+        return { request, response, tokenExpired }
+      },
+      async (error) => {
+        if (resending.mayResend === false || errorCode(error) !== DIED_ON_REUSE)
+          throw transportError(error, this.describe(request, errorMessage(error)))
+        await resending.pace?.()
+        return this.send(call, signal, { mayResend: false })
+      },
+    )
   }
 
   /** What went wrong with a request, with no secret. */
@@ -140,7 +149,8 @@ export class Api {
     const headers = idempotencyKey === undefined ? [] : ['idempotency-key', idempotencyKey]
     if (contentType && lacks(own, 'content-type')) headers.push('content-type', contentType)
     if (lacks(own, 'user-agent')) headers.push('user-agent', 'courier-agent')
-    headers.push(...own, ...this.#credential.headers)
+    for (const text of own) headers.push(text)
+    for (const text of this.#credential.headers) headers.push(text)
     if (position) headers.push('courier-position', positionHeader(position))
     if (token) headers.push('authorization', `Bearer ${token}`)
     if (this.#signingKey && idempotencyKey !== undefined) {
@@ -160,7 +170,7 @@ export class Api {
 }
 
 const lacks = (headers: readonly string[], name: string): boolean =>
-  !headers.some((text, index) => index % 2 === 0 && text.toLowerCase() === name)
+  headers.length === 0 || !headers.some((text, index) => index % 2 === 0 && text.toLowerCase() === name)
 
 const basicOf = ({ username, password }: NonNullable<OutboundCollection['auth']>): string =>
   Buffer.from(`${username}:${password}`).toString('base64')

@@ -45,6 +45,12 @@ interface Row {
 const NO_ID =
   'No id is stored for this row, so its record can\'t be addressed. Add "remoteId.lookup" to find records that exist.'
 
+const TOO_LITTLE = 'The API has no record of this row, and a partial Update has too little to create one.'
+
+const MISSING_RULE = `add { status: 404, outcome: missing } to the endpoint's "answers"`
+const NOT_CREATED_AGAIN = `Either the record is gone, or the Update route is wrong and creating the record again would duplicate it. Check that route's path and verb. If they are right, add "remoteId.lookup", or ${MISSING_RULE}.`
+const NOT_DELETED = `But the lookup still finds the record. Check the Delete route's path. If it is right, ${MISSING_RULE}.`
+
 /** One try at a write. It may take lookups, several batches and the other route, and gives each row a result. */
 export class Attempt {
   #requests = 0
@@ -56,6 +62,8 @@ export class Attempt {
     private readonly endpoint: CompiledEndpoint,
     private readonly unread: UnreadResponses,
     private readonly context: WriteContext,
+    /** The exchange of its first request, if that has been made already. */
+    private first?: Exchange,
   ) {}
 
   async run(writes: readonly Write[]): Promise<RowResult[]> {
@@ -64,7 +72,8 @@ export class Attempt {
     const recalled = this.unread.isEmpty ? [] : await this.#recall(rows)
     for (const row of rows) {
       if (row.result) continue
-      if (assignsIds) await this.#route(row).catch((error) => this.#fail([row], error))
+      if (assignsIds && this.#needsLookup(row)) await this.#lookUpAndRoute(row)
+      else if (assignsIds) this.#route(row, row.write.assignedId ?? undefined)
       else if (rowResults) this.#render(row, row.write.op)
       else row.rendered = render(row.write, row.write.op)
     }
@@ -96,19 +105,26 @@ export class Attempt {
     return recalled
   }
 
+  #needsLookup({ write }: Row): boolean {
+    return this.endpoint.lookup !== undefined && (write.assignedId ?? undefined) === undefined
+  }
+
+  #lookUpAndRoute(row: Row): Promise<void> {
+    return this.#find(row).then(
+      (found) => this.#route(row, found),
+      (error) => this.#fail([row], error),
+    )
+  }
+
   /** Chooses a row's route by whether it has a record. An Insert never makes a second one. */
-  async #route(row: Row): Promise<void> {
-    const { lookup } = this.endpoint
+  #route(row: Row, assignedId: string | undefined): void {
     const { op, partial, assignedId: stored } = row.write
-    const assignedId = stored ?? (await this.#find(row))
     if (assignedId) {
-      row.write = { ...row.write, assignedId }
-      return this.#render(row, op === 'Delete' ? op : 'Update')
-    }
-    if (op !== 'Insert' && !lookup && stored !== null) throw rejected(NO_ID)
-    if (op === 'Delete') row.result = {}
-    else if (partial)
-      throw rejected('The API has no record of this row, and a partial Update has too little to create one.')
+      if (assignedId !== stored) row.write = { ...row.write, assignedId }
+      this.#render(row, op === 'Delete' ? op : 'Update')
+    } else if (op !== 'Insert' && !this.endpoint.lookup && stored !== null) this.#fail([row], rejected(NO_ID))
+    else if (op === 'Delete') row.result = {}
+    else if (partial) this.#fail([row], rejected(TOO_LITTLE))
     else this.#render(row, 'Insert')
   }
 
@@ -134,9 +150,13 @@ export class Attempt {
     }
   }
 
-  async #sendAll(rows: readonly Row[]): Promise<void> {
+  #sendAll(rows: readonly Row[]): Promise<void> {
     const due = rows.filter(({ rendered }) => rendered)
-    if (due.length === 1 || (due.length > 1 && !this.endpoint.rowResults)) return this.#send(due)
+    const isOneRequest = due.length === 1 || (due.length > 1 && !this.endpoint.rowResults)
+    return isOneRequest ? this.#send(due) : this.#sendInBatches(due)
+  }
+
+  async #sendInBatches(due: readonly Row[]): Promise<void> {
     const batches: Row[][] = []
     const open = new Map<string | undefined, { rows: Row[]; bytes: number }>()
     for (const row of due) {
@@ -185,9 +205,15 @@ export class Attempt {
     const again: Row[] = []
     for (const [index, row] of rows.entries()) {
       const outcome = outcomes[index] as Outcome
-      if (outcome.class === 'delivered') row.result = delivered(row.write, outcome)
-      else if (outcome.class === 'unreadable') row.result = { error: this.#stopped(stored as UnreadResponse, outcome) }
-      else {
+      if (outcome.class === 'unreadable') row.result = { error: this.#stopped(stored as UnreadResponse, outcome) }
+      else if (outcome.class === 'delivered') {
+        row.result = delivered(row.write, outcome)
+        if (outcome.presumed) await this.#confirmGone(row, exchange).catch((error) => this.#fail([row], error))
+      } else if (this.#mayDuplicate(row, outcome)) {
+        // A batch's path names no record, so there the fault is not a row's.
+        row.result = { error: this.#advised(sent.isBatch ? 'retry' : 'rejected', exchange, NOT_CREATED_AGAIN) }
+        if (sent.isBatch) this.#outage = row.result.error
+      } else {
         row.result = { error: this.#errorOf(outcome.class, outcome, exchange) }
         if (this.#mayFallBack([row], outcome)) again.push(row)
         else if (outcome.class === 'retry' && !outcome.item) this.#outage = row.result.error
@@ -198,10 +224,27 @@ export class Attempt {
     await this.#sendAll(again)
   }
 
+  /** Whether an Update has had a 404 that nothing can tell from that of a wrong path. */
+  #mayDuplicate({ write, rendered }: Row, { presumed }: Outcome): boolean {
+    const { assignsIds, lookup } = this.endpoint
+    return presumed === true && assignsIds && !lookup && rendered?.operation === 'Update' && !write.partial
+  }
+
+  /** Throws if a Delete has had a 404, and yet the lookup finds its record. */
+  async #confirmGone(row: Row, exchange: Exchange): Promise<void> {
+    const found = await this.#find(row)
+    if (found !== undefined && found === row.write.assignedId) throw this.#advised('rejected', exchange, NOT_DELETED)
+  }
+
+  #advised(responseClass: ResponseClass, { request, response }: Exchange, advice: string): Error {
+    const described = asSentence(this.endpoint.api.describe(request, response))
+    return responseError(responseClass, response, `${described} ${advice}`)
+  }
+
   /** It quotes the row's own result, where there is one. */
   #errorOf(responseClass: ResponseClass, { item, status }: Outcome, { request, response }: Exchange): Error {
     const own = item
-      ? { status: response.status, header: (name: string) => response.header(name), text: item.text }
+      ? { status: response.status, header: (name: string) => response.header(name), text: () => item.text() }
       : response
     return responseError(responseClass, item ? { ...own, status } : own, this.endpoint.api.describe(request, own))
   }
@@ -209,9 +252,10 @@ export class Attempt {
   /** Whether the other route can help. A partial Update has too little to create its row from. */
   #mayFallBack(rows: readonly Row[], outcome: Outcome): boolean {
     if (!this.endpoint.converges || outcome.class === 'delivered') return false
-    return rows.some(({ write, rendered, fellBack }) => {
+    return rows.some((row) => {
+      const { write, rendered, fellBack } = row
       const { operation } = rendered as Rendered
-      if (fellBack) return false
+      if (fellBack || this.#mayDuplicate(row, outcome)) return false
       return outcome.class === 'conflict'
         ? operation === 'Insert'
         : outcome.missing && operation === 'Update' && !write.partial
@@ -236,7 +280,8 @@ export class Attempt {
     if (this.#outage) throw this.#outage
     try {
       if (this.#requests++ > 0) await pace?.(this.#pauseMs)
-      const exchange = await this.endpoint.api.send(call, signal, { pace, mayResend })
+      const exchange = this.first ?? (await this.endpoint.api.send(call, signal, { pace, mayResend }))
+      this.first = undefined
       const { response } = exchange
       this.#pauseMs = response.status < 300 ? undefined : retryAfterMs(response.header('retry-after'))
       return exchange
@@ -277,12 +322,14 @@ export class Attempt {
   #stopped(stored: UnreadResponse, { problem }: Outcome): Error {
     const { api } = this.endpoint
     const longer = stored.cutAtKb === undefined ? '' : ' Raising "maxResponseKb" sends it again.'
-    const described = stored.description.replace(/(?<!\.)$/, '.')
+    const described = asSentence(stored.description)
     const byHand = `To decide for this response alone, see what the API holds and add { response: ${stored.name}, outcome: delivered } to the endpoint's "answers". The outcome "retry" sends its rows again.`
     return unavailable(`Stopped, and not sent again. ${described} ${api.redact(problem ?? '')}${longer} ${byHand}`)
   }
 }
 
-function delivered({ assignedId }: Write, { id = assignedId ?? undefined }: Outcome): RowResult {
-  return id === undefined ? {} : { returned: { id } }
+const asSentence = (text: string): string => text.replace(/(?<!\.)$/, '.')
+
+function delivered({ assignedId }: Write, { id = assignedId ?? undefined, status }: Outcome): RowResult {
+  return { status, returned: id === undefined ? undefined : { id } }
 }

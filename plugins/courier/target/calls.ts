@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto'
 import type { Position } from '../../../sdk/index.js'
-import type { BatchShape } from '../definitions/request-shape.js'
+import type { BatchShape, RequestShape } from '../definitions/request-shape.js'
 import type { ApiCall } from './api.js'
 import type { Rendered } from './render.js'
 
@@ -15,9 +15,19 @@ const LONGEST_ID_LIST = 6000
 
 const listsIds = ({ shape }: Rendered): boolean => shape.bodyType === 'NONE' && shape.batch?.idsParameter !== undefined
 
+/** The last group that each shape gave. Most rows are of the same group as the row before. */
+const lastGroups = new WeakMap<RequestShape, { path: string; headers: string; group: string }>()
+
 /** Rows with the same result can share a request. Undefined if this one goes alone. */
-export function groupOf({ shape: { verb, batch, contentType }, path, headers }: Rendered): string | undefined {
-  return batch && JSON.stringify([verb, path, headers, contentType, batch.envelope, batch.fields, batch.idsParameter])
+export function groupOf({ shape, path, headers: list }: Rendered): string | undefined {
+  const { verb, batch, contentType } = shape
+  if (!batch) return undefined
+  // No header holds a line break.
+  const [last, headers] = [lastGroups.get(shape), list.length === 0 ? '' : list.join('\n')]
+  if (last?.path === path && last.headers === headers) return last.group
+  const group = JSON.stringify([verb, path, headers, contentType, batch.envelope, batch.fields, batch.idsParameter])
+  lastGroups.set(shape, { path, headers, group })
+  return group
 }
 
 /** What a row counts against `maxKb`. A listed id counts its share of the longest list. */
@@ -61,7 +71,11 @@ export function callOf(rows: readonly Rendered[], position: Position | undefined
     const listed = `${path}${path.includes('?') ? '&' : '?'}${encodeURIComponent(batch.idsParameter ?? '')}=${ids}`
     return { ...common, path: listed, contentType: undefined, body: undefined }
   }
-  const lines = rows.flatMap((row) => [row.action ?? [], row.body ?? []].flat())
+  const lines: string[] = []
+  for (const row of rows) {
+    if (row.action !== undefined) lines.push(row.action)
+    if (row.body !== undefined) lines.push(row.body)
+  }
   const ownType = batch.format === 'ndjson' ? 'application/x-ndjson' : CONTENT_TYPES.JSON
   return { ...common, path, contentType: contentType ?? ownType, body: wrap(batch, lines) }
 }

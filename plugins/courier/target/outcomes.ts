@@ -1,12 +1,12 @@
 /** Decides what a response means for each row of its request. It is pure, so a stored response can be read again. */
 import type { Operation } from '../../../sdk/index.js'
-import { isJsonObject, type Json, jsonText } from '../../http/json.js'
+import { isJsonObject, type Json } from '../../http/json.js'
 import type { HttpResponse } from '../../http/messages.js'
 import type { ResponseClass } from '../../http/response-classes.js'
 import type { OutboundEndpoint } from '../definitions/outbound.js'
 import { type BatchShape, remoteIdOf } from '../definitions/request-shape.js'
 import { compileReadId, idText } from './remote-id.js'
-import { type Content, compileRules, contentOf, defaultClass, responseField } from './response-rules.js'
+import { type Content, compileRules, contentOf, defaultClass, ItemContent, responseField } from './response-rules.js'
 
 export interface SentRow {
   /** The route that it went by, which may not be its own. */
@@ -28,6 +28,8 @@ export interface Outcome {
   readonly status: number
   /** The record isn't there. */
   readonly missing?: boolean
+  /** Only a 404 for the whole request says so, which is also what a wrong path gets. */
+  readonly presumed?: boolean
   readonly id?: string | undefined
   /** The row's own result, if the response has one. */
   readonly item?: Content
@@ -68,7 +70,8 @@ export function compileOutcomes(endpoint: OutboundEndpoint): (sent: Sent, respon
     if (ruled) return { class: ruled, status }
     if (status === 207 && isBatch && !results) return { class: 'unreadable', status, problem: NO_RESULTS }
     // A 404 to a list of ids doesn't say that every one of them is gone.
-    return { class: defaultClass(status, method === 'DELETE' && !isBatch), status, missing: status === 404 }
+    const presumed = status === 404
+    return { class: defaultClass(status, method === 'DELETE' && !isBatch), status, missing: presumed, presumed }
   }
 
   return (sent, response) => {
@@ -129,12 +132,7 @@ function compileResults(
     const own =
       status === undefined ? (isError ? 400 : 200) : Number(idText(findStatus(json)) ?? (isError ? 400 : Number.NaN))
     if (!Number.isInteger(own)) return undefined
-    const item: Content = {
-      status: status ? own : wholeStatus,
-      json: () => json,
-      text: () => jsonText(json),
-      flaw: () => undefined,
-    }
+    const item = new ItemContent(status ? own : wholeStatus, json)
     const ruled = rules(item)
     if (ruled === 'missing') return { ...missing(own, operation === 'Delete'), item }
     return {
@@ -145,6 +143,21 @@ function compileResults(
     }
   }
 
+  function matched(
+    rows: readonly SentRow[],
+    items: readonly Json[],
+    failures: readonly Json[],
+    wholeStatus: number,
+  ): (Outcome | undefined)[] {
+    const found = new Map<SentRow, Outcome | undefined>()
+    const byName = new Map<string, SentRow>()
+    for (const row of rows) byName.set(row.id ?? row.idempotencyKey, row).set(row.idempotencyKey, row)
+    for (const [index, item] of [...items, ...failures].entries()) {
+      for (const row of rowsOf(item, byName)) found.set(row, outcomeOf(row, item, index >= items.length, wholeStatus))
+    }
+    return rows.map((row) => found.get(row))
+  }
+
   return (rows, content) => {
     if (content.flaw(true)) return rows.map(() => flawed(content))
     const listOf = (value: Json | undefined): readonly Json[] => (Array.isArray(value) ? value : [])
@@ -152,16 +165,12 @@ function compileResults(
       listOf(findResults(content.json())),
       listOf(findErrors ? findErrors(content.json()) : []),
     ]
-    const found = new Map<SentRow, Outcome | undefined>()
-    const byName = new Map(
-      rows.flatMap((row) => [[row.id ?? row.idempotencyKey, row] as const, [row.idempotencyKey, row] as const]),
-    )
-    for (const [index, item] of [...items, ...failures].entries()) {
-      const inOrder = items.length === rows.length ? [rows[index] as SentRow] : []
-      for (const row of match ? rowsOf(item, byName) : inOrder)
-        found.set(row, outcomeOf(row, item, index >= items.length, content.status))
-    }
+    const outcomes = match
+      ? matched(rows, items, failures, content.status)
+      : rows.map((row, index) =>
+          items.length === rows.length ? outcomeOf(row, items[index] as Json, false, content.status) : undefined,
+        )
     const problem = `It has ${items.length + failures.length} results for ${rows.length} rows, and none that "batch.results" can read for this one. Correct that setting, and this response is read again.`
-    return rows.map((row) => found.get(row) ?? { class: 'unreadable', status: content.status, problem })
+    return outcomes.map((outcome) => outcome ?? { class: 'unreadable', status: content.status, problem })
   }
 }

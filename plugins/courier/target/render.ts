@@ -203,11 +203,13 @@ function headerPlaceholder(bound: OutboundBinding): Placeholder<Write> {
   }
 }
 
+const NO_HEADERS: readonly string[] = []
+
 function compileHeaders(
   endpoint: OutboundEndpoint,
   shape: RequestShape,
   operation: Operation,
-): (write: Write) => string[] {
+): (write: Write) => readonly string[] {
   const templates = [
     ...endpoint.headers,
     ...shape.headers.map((bound) => ({ name: wireName(bound), valueTemplate: `{${bound.name}}` })),
@@ -218,6 +220,7 @@ function compileHeaders(
       typeof part === 'string' ? (headerValue(part) ?? '') : headerPlaceholder(part),
     ),
   }))
+  if (headers.length === 0) return () => NO_HEADERS
   return (write) => {
     const list: string[] = []
     for (const { name, parts } of headers) {
@@ -252,20 +255,24 @@ function compileBody(
   const layout = names[0] === WHOLE_BODY ? undefined : jsonLayout([names, operationField ?? [], keyField ?? []].flat())
   const arrays = names.map(arrayOf)
   const operationJson = `"${operation}"`
+  const itemStart = batch?.itemField && `{${JSON.stringify(batch.itemField)}:`
+  // Rendering is synchronous, so all rows can share one list.
+  const values: (string | undefined)[] = []
+  const isSent = (array: string | undefined): boolean =>
+    array !== undefined && arrays.some((own, place) => own === array && values[place] !== undefined)
   return (write, idempotencyKey) => {
-    const values = fields.map(({ bound, read }) => {
+    let count = 0
+    for (const { bound, read } of fields) {
       const value = read(write)
-      if (value === null && bound.whenNull === 'sendEmpty') return '""'
-      return value === undefined ? undefined : wireJson(typedFor(bound, value), value)
-    })
-    const isSent = (array: string | undefined): boolean =>
-      array !== undefined && values.some((value, place) => value !== undefined && arrays[place] === array)
+      if (value === null && bound.whenNull === 'sendEmpty') values[count++] = '""'
+      else values[count++] = value === undefined ? undefined : wireJson(typedFor(bound, value), value)
+    }
     const lacking = write.partial && fields.find((_, place) => values[place] === undefined && isSent(arrays[place]))
     if (lacking)
       throw invalidValue(lacking.bound, 'a PATCH replaces a whole array, and this one carries only other parts of it.')
     if (!layout) return values[0] ?? '{}'
-    if (operationField) values.push(operationJson)
-    if (keyField) values.push(`"${idempotencyKey}"`)
-    return batch?.itemField ? `{${JSON.stringify(batch.itemField)}:${layout(values)}}` : layout(values)
+    if (operationField) values[count++] = operationJson
+    if (keyField) values[count++] = `"${idempotencyKey}"`
+    return itemStart ? `${itemStart}${layout(values)}}` : layout(values)
   }
 }

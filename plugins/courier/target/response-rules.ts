@@ -15,24 +15,56 @@ export interface Content {
 }
 
 /** It decodes and parses the body only when asked, and once. */
-export function contentOf(response: HttpResponse): Content {
-  let parsed: { json: Json | undefined } | undefined
-  const json = (): Json | undefined => {
-    parsed ??= { json: tryParse(response.text()) }
-    return parsed.json
+export const contentOf = (response: HttpResponse): Content => new ResponseContent(response)
+
+class ResponseContent implements Content {
+  readonly status: number
+  #parsed: { readonly json: Json | undefined } | undefined
+
+  constructor(private readonly response: HttpResponse) {
+    this.status = response.status
   }
-  const claimsJson = (): boolean =>
-    /^\s*[{[]/.test(response.text()) || (response.text() !== '' && /json/i.test(response.header('content-type') ?? ''))
-  return {
-    status: response.status,
-    text: () => response.text(),
-    json,
-    flaw: (asJson) =>
-      response.flaw?.() ?? (asJson && json() === undefined && claimsJson() ? 'its JSON is broken' : undefined),
+
+  text(): string {
+    return this.response.text()
+  }
+
+  json(): Json | undefined {
+    this.#parsed ??= { json: tryParse(this.text()) }
+    return this.#parsed.json
+  }
+
+  flaw(asJson: boolean): string | undefined {
+    const isBroken = asJson && this.json() === undefined && this.#claimsJson()
+    return this.response.flaw?.() ?? (isBroken ? 'its JSON is broken' : undefined)
+  }
+
+  #claimsJson(): boolean {
+    const text = this.text()
+    return /^\s*[{[]/.test(text) || (text !== '' && /json/i.test(this.response.header('content-type') ?? ''))
   }
 }
 
+/** One result in a batch's response. */
+export class ItemContent implements Content {
+  constructor(
+    readonly status: number,
+    private readonly item: Json,
+  ) {}
+
+  text(): string {
+    return jsonText(this.item)
+  }
+
+  json(): Json {
+    return this.item
+  }
+
+  flaw(): undefined {}
+}
+
 function tryParse(text: string): Json | undefined {
+  if (text === '') return undefined
   try {
     return parseJson(text)
   } catch {
@@ -44,6 +76,8 @@ function tryParse(text: string): Json | undefined {
 export function responseField(name = WHOLE_BODY): (root: Json | undefined) => Json | undefined {
   if (name === WHOLE_BODY) return (root) => root
   const readers = name.split(/(?:^|\.)\*(?:\.|$)/).map((part) => (part === '' ? undefined : fieldReader(part)))
+  const [only] = readers
+  if (only && readers.length === 1) return (root) => (root === undefined ? root : only(root))
   return (root) =>
     readers.reduce((parent, read, index) => {
       const value = index === 0 ? parent : isJsonObject(parent) ? Object.values(parent)[0] : undefined

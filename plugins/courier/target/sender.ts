@@ -5,6 +5,7 @@ import {
   type RowResult,
   type Write,
   type WriteContext,
+  type WriteResult,
 } from '../../../sdk/index.js'
 import { MASK } from '../../../sdk/kit/index.js'
 import { idOf, OPERATIONS } from '../definitions/common.js'
@@ -18,6 +19,8 @@ import { compileOutcomes, type Outcome } from './outcomes.js'
 import { compileRender, type Rendered } from './render.js'
 import type { UnreadResponses } from './unread.js'
 
+type Written = WriteResult | RowResult[]
+
 /** Stands in for an assigned id while a batch is sized. */
 const SOME_ID = 'x'.repeat(40)
 
@@ -28,8 +31,8 @@ export const scopeOf = (endpoint: OutboundEndpoint, api: Api): string => `${api.
 export class Sender {
   readonly plan: Plan
   readonly #compiled: CompiledEndpoint
-  /** A batch's rows are rendered to be grouped, and again to be sent. */
-  readonly #rendered = new WeakMap<Write, Rendered>()
+  /** The rows of the batch that is being put together, which is sent next. A WeakMap would cost the collector far more. */
+  #rendered = new Map<Write, Rendered>()
 
   constructor(endpoint: OutboundEndpoint, api: Api) {
     if (secretsOf({ collection: api.collection, endpoints: [endpoint] }).includes(MASK)) {
@@ -74,15 +77,20 @@ export class Sender {
   #batching(): Pick<Plan, 'bytesOf' | 'batchKey'> {
     const { render, assignsIds } = this.#compiled
     const tryRender = (write: Write): Rendered | undefined => {
+      const known = this.#rendered.get(write)
+      if (known) return known
+      if (this.#rendered.size > this.plan.maxRows) this.#rendered = new Map()
       try {
         // The hub adds assigned ids later, to a copy of the write, and that copy is what is sent.
-        if (!this.#rendered.has(write))
-          this.#rendered.set(write, render(assignsIds ? { ...write, assignedId: SOME_ID } : write, write.op))
+        const rendered = render(assignsIds ? { ...write, assignedId: SOME_ID } : write, write.op)
+        this.#rendered.set(write, rendered)
+        return rendered
       } catch {
         // It goes alone, and is rejected when it is written.
+        return undefined
       }
-      return this.#rendered.get(write)
     }
+    let last = { table: '', group: '', key: '' }
     return {
       bytesOf(write) {
         const rendered = tryRender(write)
@@ -91,31 +99,54 @@ export class Sender {
       batchKey(write) {
         const rendered = tryRender(write)
         const group = rendered && groupOf(rendered)
-        return group ? write.table + group : `alone ${write.source} ${write.id}`
+        if (!group) return `alone ${write.source} ${write.id}`
+        // The hub compares the keys, which is quickest where they are the very same string.
+        if (group !== last.group || write.table !== last.table)
+          last = { table: write.table, group, key: write.table + group }
+        return last.key
       },
     }
   }
 
-  async write(
+  write(writes: readonly Write[], context: WriteContext, unread: UnreadResponses): Promise<Written> {
+    const isPlain = writes.length === 1 && !this.plan.rowResults && unread.isEmpty
+    return isPlain ? this.#writeOne(writes, context, unread) : this.#attempt(writes, context, unread)
+  }
+
+  /** Most writes are one row that its first response delivers, and need nothing of what an Attempt keeps. */
+  async #writeOne(writes: readonly Write[], context: WriteContext, unread: UnreadResponses): Promise<Written> {
+    const write = writes[0] as Write
+    const rows = [this.#compiled.render(write, write.op)]
+    const exchange = await this.#compiled.api.send(callOf(rows, write.position), context.signal, context)
+    if (this.#classOf(rows, exchange) === 'delivered') return { status: exchange.response.status }
+    return this.#attempt(writes, context, unread, exchange)
+  }
+
+  async #attempt(
     writes: readonly Write[],
     context: WriteContext,
     unread: UnreadResponses,
-  ): Promise<RowResult[] | undefined> {
-    const results = await new Attempt(this.#compiled, unread, context).run(writes)
+    first?: Exchange,
+  ): Promise<Written> {
+    const running = new Attempt(this.#compiled, unread, context, first).run(writes)
+    if (this.#rendered.size > 0) this.#rendered = new Map()
+    const results = await running
     if (this.plan.rowResults) return results
     const failed = results.find(({ error }) => error)
     if (failed) throw failed.error
-    return undefined
+    return { status: results[0]?.status }
+  }
+
+  #classOf(rows: readonly Rendered[], { response, tokenExpired }: Exchange): Outcome['class'] {
+    if (tokenExpired) return 'retry'
+    const { verb, batch } = (rows[0] as Rendered).shape
+    return (this.#compiled.outcomesOf({ method: verb, isBatch: batch !== undefined, rows }, response)[0] as Outcome)
+      .class
   }
 
   /** Pure. One row's request, and what its response would mean. Throws `rejected` for a row that can't be rendered. */
   single(write: Write): { call: ApiCall; classify(exchange: Exchange): Outcome['class'] } {
-    const rendered = this.#compiled.render(write, write.op)
-    const sent = { method: rendered.shape.verb, isBatch: rendered.shape.batch !== undefined, rows: [rendered] }
-    return {
-      call: callOf([rendered], write.position),
-      classify: ({ response, tokenExpired }) =>
-        tokenExpired ? 'retry' : (this.#compiled.outcomesOf(sent, response)[0] as Outcome).class,
-    }
+    const rows = [this.#compiled.render(write, write.op)]
+    return { call: callOf(rows, write.position), classify: (exchange) => this.#classOf(rows, exchange) }
   }
 }

@@ -159,8 +159,9 @@ function* bodyErrors({ body, bodyType, operationField, keyField, batch }: Reques
   }
   const reserved = [operationField ?? [], keyField ?? []].flat()
   const all = [...reserved, ...names]
-  for (const [index, name] of all.entries()) {
-    const clash = all.slice(0, index).find((other) => other === name || (bodyType === 'JSON' && clashes(other, name)))
+  const clashOf = clashFinder(bodyType === 'JSON')
+  for (const name of all) {
+    const clash = clashOf(name)
     if (clash === undefined) continue
     const remedy =
       clash === operationField ? 'Rename one, or set "operationField" to another name or null.' : 'Rename one.'
@@ -168,12 +169,33 @@ function* bodyErrors({ body, bodyType, operationField, keyField, batch }: Reques
   }
 }
 
-/** One is the other's parent, or they would make the same field both an array and an object. */
-function clashes(a: string, b: string): boolean {
-  const [left, right] = [a.split('.'), b.split('.')]
-  const fork = left.findIndex((step, index) => step !== right[index])
-  if (fork < 0 || fork >= right.length) return true
-  return isArrayStep(left[fork] ?? '') !== isArrayStep(right[fork] ?? '')
+/**
+ * Returns a function that takes names in turn, and gives an earlier one that clashes: it is the same, one is the other's
+ * parent, or they would make the same field both an array and an object. Only JSON `nests`.
+ */
+function clashFinder(nests: boolean): (name: string) => string | undefined {
+  interface Field {
+    /** The first name that led here, and the first that ended here. */
+    readonly first: string
+    ended?: string
+    readonly inner: Map<string, Field>
+  }
+  const root: Field = { first: '', inner: new Map() }
+  return (name) => {
+    let [field, clash]: [Field, string | undefined] = [root, undefined]
+    for (const step of nests ? name.split('.') : [name]) {
+      const [sibling] = field.inner
+      clash ??= field.ended
+      if (nests && sibling && isArrayStep(sibling[0]) !== isArrayStep(step)) clash ??= sibling[1].first
+      const known = field.inner.get(step)
+      const next = known ?? { first: name, inner: new Map() }
+      field.inner.set(step, next)
+      field = next
+    }
+    clash ??= field.ended ?? (field.inner.size > 0 ? field.first : undefined)
+    field.ended ??= name
+    return clash
+  }
 }
 
 function* headerErrors(endpoint: OutboundEndpoint, collection: OutboundCollection | undefined): Generator<Fault> {

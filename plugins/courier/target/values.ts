@@ -24,6 +24,7 @@ export function wireText(bound: OutboundBinding, value: Present): string {
       return plain
     }
     case 'BOOLEAN': {
+      if (typeof value === 'boolean') return text
       const truth = valueBoolean(value)
       if (truth === undefined) throw invalidValue(bound, 'the value is not true, false, 1, 0, t or f.')
       return String(truth)

@@ -106,6 +106,41 @@ test('a lookup adopts one matching record, stops on two, and finds a create whos
   await hub.failing(/whose "externalId" is not the row's key/)
 })
 
+const MISSING = { answers: [{ status: 404, outcome: 'missing' }] }
+const routesWith = (routes) => ({ routes: { ...crmEndpoint('customers', []).routes, ...routes } })
+
+test('a wrong Update path creates no duplicate, and the advised rule has a record that is gone created again', async () => {
+  const crm = await startCrm()
+  const { dir, run } = createShop(ADA)
+  const endpoint = routesWith({ Update: { pathTemplate: '/customer/{id}' } })
+  const mistyped = await startHub(configOf(crm, { endpoint }), { dir })
+  await mistyped.drained()
+  run("UPDATE customers SET name = 'Ada L'")
+  await mistyped.failing(/returned 404.*the Update route is wrong.*\{ status: 404, outcome: missing \}/)
+  const corrected = await mistyped.restart(configOf(crm))
+  await expect.poll(crm.names, { timeout: 20_000 }).toEqual(['Ada L'])
+  expect(posts(crm)).toHaveLength(1)
+
+  crm.records.customers.clear()
+  run("UPDATE customers SET name = 'Ada K'")
+  await corrected.failing(/the record is gone/)
+  await corrected.restart(configOf(crm, { endpoint: MISSING }))
+  await expect.poll(crm.names, { timeout: 20_000 }).toEqual(['Ada K'])
+})
+
+test('a lookup shows that a wrong Delete path has left the record', async () => {
+  const crm = await startCrm()
+  const { dir, run } = createShop(`${ADA} INSERT INTO customers VALUES (2, 'Bob')`)
+  const endpoint = { ...LOOKUP, ...routesWith({ Delete: { httpVerb: 'DELETE', pathTemplate: '/customer/{id}' } }) }
+  const mistyped = await startHub(configOf(crm, { endpoint }), { dir })
+  await mistyped.drained()
+  crm.records.customers.delete('cus_2')
+  run('DELETE FROM customers WHERE id = 2; DELETE FROM customers')
+  await mistyped.failing(/customer\/cus_1 returned 404.*the lookup still finds the record/)
+  await mistyped.restart(configOf(crm, { endpoint: LOOKUP }))
+  await expect.poll(crm.names, { timeout: 20_000 }).toEqual([])
+})
+
 test.each([1, 16])("at concurrency %i children get their parents' ids, whichever comes first", async (concurrency) => {
   const crm = await startCrm()
   const pair = (id) =>
@@ -146,7 +181,7 @@ test.each([
 ])('a parent that is created again %s makes its children diverge until the printed resync', async (_, change) => {
   const crm = await startCrm()
   const { dir, run } = createShop(`${ADA} INSERT INTO contacts VALUES (7, 'child', 1, NULL)`)
-  const first = await startHub(configOf(crm, { entities: [CUSTOMERS, CONTACTS] }), { dir })
+  const first = await startHub(configOf(crm, { endpoint: MISSING, entities: [CUSTOMERS, CONTACTS] }), { dir })
   await first.drained()
   crm.records.customers.clear()
   run(change)
