@@ -1,4 +1,5 @@
 import { hideMasked } from '../common/masking.js'
+import { withoutThrown } from '../mapping/computed.js'
 import type { Job } from './job.js'
 
 /**
@@ -13,5 +14,6 @@ export function hideMaskedJobs(message: string, jobs: readonly Job[], isMasked: 
   const writes = jobs
     .flatMap((job) => job.writes)
     .flatMap((write) => [write, ...(write.children?.rows ?? []).map((after) => ({ after }))])
-  return hideMasked(hideMasked(message, changes, isMasked), writes, isDerived)
+  const own = withoutThrown(message, Object.keys(origins), isDerived)
+  return hideMasked(hideMasked(own, changes, isMasked), writes, isDerived)
 }

@@ -1,13 +1,13 @@
 /** The rules that run the user's own logic, `expr` and `call`. Only these can fail for a row. */
 import { type Change, type Column, type Row, type Table, tableId, type Value } from '../../sdk/index.js'
-import { errorMessage } from '../../sdk/kit/index.js'
+import { errorMessage, MASK } from '../../sdk/kit/index.js'
 import type { ASTNode } from '../common/expression-syntax.js'
 import type { LoadedRule } from '../config/setup.js'
 import { type Shape, shapeOf, writerOf } from './expression/column-values.js'
 import { compileExpression, type Expression, type Names } from './expression/compile.js'
 import { fromPlain } from './expression/data.js'
 import { ITEM, itemIn, itemTypeOf } from './items.js'
-import { list, sourceColumn } from './source-columns.js'
+import { hasBeforeImage, list, sourceColumn } from './source-columns.js'
 
 export interface ComputedRule {
   readonly column: Column
@@ -33,7 +33,7 @@ export function expressionOn(source: Table, written: string | ASTNode, asConditi
       const { name } = column
       if (itemTypeOf(column)) throw new Error(`"${name}" has no before-image.`)
       const isKey = source.key.includes(name)
-      if (!isKey && !(source.deleteCarries?.includes(name) && !source.partialUpdates)) {
+      if (!isKey && !hasBeforeImage(source, name)) {
         const remedy = source.deleteRemedy ?? 'Only a database gives one'
         throw new Error(`The changes of ${tableId(source)} have no before-image of "${name}". ${remedy}.`)
       }
@@ -106,7 +106,10 @@ export function fromCall(
     readsChange: false,
     read(row, change) {
       if (!carries(row, change)) return undefined
-      const result: unknown = run(...inputs.map((input) => copyOf(row[input])))
+      const result: unknown = call(
+        run,
+        inputs.map((input) => copyOf(row[input])),
+      )
       if (result instanceof Promise) {
         // Left alone, its rejection would end the process.
         result.catch(() => {})
@@ -117,6 +120,31 @@ export function fromCall(
       return write(fromPlain(result))
     },
   }
+}
+
+/** All that follows it in a message is the function's own text. */
+const THROWN = 'Its function threw: '
+
+function call(run: NonNullable<LoadedRule['run']>, values: Value[]): unknown {
+  try {
+    return run(...values)
+  } catch (error) {
+    throw new Error(THROWN + errorMessage(error))
+  }
+}
+
+/** A function may quote its input in any form, so what it threw is left out whole if `readsMasked` holds for its column. */
+export function withoutThrown(
+  message: string,
+  columns: readonly string[],
+  readsMasked: (column: string) => boolean,
+): string {
+  if (!message.includes(THROWN)) return message
+  return columns.filter(readsMasked).reduce((text, column) => {
+    const start = failureOf(`The rule for "${column}"`, THROWN)
+    const place = text.indexOf(start)
+    return place < 0 ? text : `${text.slice(0, place)}${start}${MASK} (It reads a masked column.)`
+  }, message)
 }
 
 const shapeFor = (type: Column['type'] | undefined, into: Column | undefined): Shape =>

@@ -9,6 +9,7 @@ import { INDEX, isItemName, itemReader } from './items.js'
 import { compileMapper, type MappedWrite, type Mapper } from './mapper.js'
 import type { Each, MatchedMapping } from './match.js'
 import { type Failure, filterOrFail, keyText, rowMapper } from './row-mapper.js'
+import { removesItems, unknownItemsError } from './validate-each.js'
 
 /** `parentOf` gives the entity whose version the children follow, if there is one. It is first called for a row. */
 export function compileEach(
@@ -43,6 +44,7 @@ export function compileEach(
   ).map
   const parentKeyText = keyText({ ...base.output, key: parentKey })
   const keptBefore = [...key, ...(target.deleteCarries ?? [])]
+  const removes = removesItems(matched)
   const inserts = entity.operations.includes('Insert')
   // The hub has sent every earlier item, so its stored ids tell which are new. An Insert with an id goes as an Update.
   const knowsItems = target.assignsIds === true && entity.snapshot && matched.operations.includes('Insert')
@@ -97,8 +99,12 @@ export function compileEach(
     const { op, before, after } = change
     // As with a row, a bad old list must not keep its parent from being corrected.
     const earlier: Failure = op === 'Delete' ? failure : {}
+    // Nothing would tell of the old items after a list has become NULL, so they go with it.
+    const hasList = rows !== undefined || (removes && Object.hasOwn(after ?? {}, column.name) && !change.superseded)
     const old =
-      op === 'Delete' || (rows && key.length > 0) ? childrenOf(before, change, earlier, keptBefore) : undefined
+      op === 'Delete' || (hasList && key.length > 0) ? childrenOf(before, change, earlier, keptBefore) : undefined
+    if (removes && op === 'Update' && rows && !Object.hasOwn(before ?? {}, column.name))
+      failure.rejection ??= unknownItemsError(matched)
     if (failure.rejection) return [{ ...common, before: before && {}, after: after && {}, ...failure }]
     const known = earlier.rejection ? undefined : old && new Set(old.map(base.targetKey))
     const staying = new Set(rows?.map(base.targetKey))

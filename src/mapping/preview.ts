@@ -3,6 +3,7 @@ import type { Operation, Row, ShownRequest, Table, Value, Write } from '../../sd
 import { errorMessage, isNativeKey, MASK, type Redact, valueText } from '../../sdk/kit/index.js'
 import { hideMasked } from '../common/masking.js'
 import type { EntitySpec, TargetSpec } from '../config/setup.js'
+import { withoutThrown } from './computed.js'
 import { beginRow } from './expression/budget.js'
 import { writerOf } from './expression/column-values.js'
 import { isMap, parseJson } from './expression/data.js'
@@ -88,7 +89,8 @@ export function previewRow(
     }))
     return { row: shown(row, isMasked), results }
   } catch (error) {
-    const message = hideMasked(hideMasked(redact(errorMessage(error)), [change], isMasked), writes, isDerived)
+    const own = withoutThrown(errorMessage(error), masked, () => true)
+    const message = hideMasked(hideMasked(redact(own), [change], isMasked), writes, isDerived)
     return { row: shown(row, isMasked), results: [], error: message }
   }
 }

@@ -17,3 +17,9 @@ export function sourceColumn(source: Table, name: string): Column {
 
 /** Column names, for a message. */
 export const list = (names: readonly string[]): string => names.map((name) => `"${name}"`).join(', ')
+
+/** Whether the source's Updates and Deletes tell what a column held before. What Deletes carry says nothing where there are none. */
+export function hasBeforeImage({ deleteCarries, partialUpdates, operations }: Table, name: string): boolean {
+  const onlyOverwrites = operations?.includes('Update') && !operations.includes('Delete')
+  return deleteCarries?.includes(name) === true && !partialUpdates && !onlyOverwrites
+}

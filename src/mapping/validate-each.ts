@@ -3,6 +3,7 @@ import type { EntitySpec } from '../config/setup.js'
 import { list } from './columns.js'
 import { isItemName } from './items.js'
 import type { MatchedMapping } from './match.js'
+import { hasBeforeImage } from './source-columns.js'
 
 /** It only deletes a parent's children, so it needs no key but the parent's. */
 export const onlyClears = ({ each, operations }: MatchedMapping): boolean =>
@@ -19,6 +20,15 @@ export function laneError(entity: EntitySpec, all: readonly EntitySpec[]): strin
   return `These children can't follow the version of ${first.target}, which the lane "${first.lane}" writes. Put both entities in one lane.`
 }
 
+/** Whether an API is to be sent a Delete for an item that leaves its list. */
+export const removesItems = ({ entity, key }: MatchedMapping): boolean =>
+  key.length > 0 && entity.operations.includes('Delete')
+
+export function unknownItemsError({ entity, sourceTable: { deleteRemedy } }: MatchedMapping): string {
+  const accept = 'set "operations: [Insert, Update]" to accept that'
+  return `An Update from ${entity.source} doesn't tell what "${entity.each}" held before, so an item that has gone would stay at the API. ${deleteRemedy ? `${deleteRemedy}, or` : 'Send the list in one request without "each", or'} ${accept}.`
+}
+
 export function* eachErrors(matched: MatchedMapping): Generator<string> {
   const { entity, sourceTable, each, rules, key, operations } = matched
   if (!each) return
@@ -32,6 +42,8 @@ export function* eachErrors(matched: MatchedMapping): Generator<string> {
   if (!replaces) {
     if (operations.includes('Delete') && !carried.includes(column.name))
       yield `A Delete from ${entity.source} doesn't carry "${column.name}", so its items are unknown. ${sourceTable.deleteRemedy ?? 'Make it a required binding'}, or leave Delete out of "operations".`
+    else if (removesItems(matched) && operations.includes('Update') && !hasBeforeImage(sourceTable, column.name))
+      yield unknownItemsError(matched)
     return
   }
   const isMadeUp = sourceTable.key.some((name) => sourceTable.columns.find((one) => one.name === name)?.synthetic)

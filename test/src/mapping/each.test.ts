@@ -167,6 +167,9 @@ test('an API gets a request for each item, each with its own Idempotency-Key', a
     filter: 'index != 1',
     columns: { id: { expr: 'item.n' }, note: { expr: 'item.sku' } },
   }
+  await expect(startHub(onePipeline(WEBHOOKS, [httpTarget(api, [entity])]))).rejects.toThrow(
+    /would stay at the API.*"operations: \[Insert, Update\]"/,
+  )
   const hub = await startHub(
     onePipeline(WEBHOOKS, [httpTarget(api, [{ ...entity, operations: ['Insert', 'Update'] }])]),
   )
@@ -182,6 +185,7 @@ test('with no before-image, an item that has no id from the API yet is created',
   source(`CREATE TABLE t (id INTEGER PRIMARY KEY, lines TEXT); INSERT INTO t VALUES (1, '[7]')`)
   const endpoint = { routes: { Insert: { httpVerb: 'POST', pathTemplate: '/orders' } }, remoteId: { field: 'id' } }
   const entity = { source: 'main.t', target: 'crm.orders', each: 'lines', columns: { id: 'item', note: 'item' } }
+  entity.operations = ['Insert', 'Update']
   const hub = await startHub(onePipeline(sqliteSource(), [httpTarget(api, [entity], { endpoint })]), { dir })
   await hub.drained()
   source(`UPDATE t SET lines = NULL; UPDATE t SET lines = '[7, 8]'`)
@@ -207,7 +211,8 @@ test('with a before-image, an API is told which items have gone and which are ne
     ['b', 'c'],
   ].map((tags) => ({ id: '1', tags }))
   expect(sent({ op: 'Update', before, after })).toEqual(['Delete a', 'Update b', 'Insert c'])
-  expect(sent({ op: 'Update', before, after: { id: '1', tags: null } })).toEqual([])
+  expect(sent({ op: 'Update', before, after: { id: '1', tags: null } })).toEqual(['Delete a', 'Delete b'])
+  expect(map({ op: 'Update', after }, false)[0].rejection).toMatch(/an item that has gone would stay at the API/)
   expect(sent({ op: 'Delete', before })).toEqual(['Delete a', 'Delete b'])
 })
 

@@ -29,10 +29,12 @@ test("a column that is masked under its parent's name for it is hidden in the ch
   expect(shown).not.toContain('ada@example.com')
 })
 
-test("a function's error doesn't show a part of a masked document", async () => {
-  const shown = await parkedAndPreviewed([cards({ call: (card) => BigInt(card), from: 'item' })], ['t.cards'])
-  expect(shown).toContain('Cannot convert ******** to a BigInt')
-  expect(shown).not.toContain('4111-2222')
+test("a function's error is hidden if it reads a masked column, in whatever form it quotes that", async () => {
+  const entities = [cards({ call: (card) => BigInt(card.replace('-', 'x')), from: 'item' })]
+  const shown = await parkedAndPreviewed(entities, ['t.cards'])
+  expect(shown).toContain('Its function threw: ********')
+  expect(shown).not.toContain('4111')
+  expect(await parkedAndPreviewed(entities, ['t.email'])).toContain('Cannot convert 4111x2222')
 })
 
 test('a column is known as an input however column() is written', () => {
