@@ -219,7 +219,10 @@ export interface Target extends Agent, mirror.TargetMembers<Table, Column, Write
    * different keys or lanes. On abort, throw at once. The hub retries after any error but `rejected` and `invalid`.
    */
   // biome-ignore lint/suspicious/noConfusingVoidType: Most targets return nothing. Only a plan with `rowResults` gives a list.
-  write(changes: readonly Write[], context: WriteContext): Promise<void | readonly results.RowResult[]>
+  write(
+    changes: readonly Write[],
+    context: WriteContext,
+  ): Promise<void | results.WriteResult | readonly results.RowResult[]>
   /**
    * As `write`, for a snapshot page of the same plugin that the mapping leaves unchanged. Only a target that has a
    * `receipt` method gets it. If it throws `rejected`, the hub sends that page to `write`.
@@ -376,18 +379,24 @@ export interface AgentError extends Error {
   readonly overloaded?: boolean
   /** The row clashes with other rows, as under a unique or foreign key. */
   readonly conflict?: boolean
+  /** The status of the other side's response, for `courier trace`. */
+  readonly status?: number
 }
 
 const agentError = (kind: AgentError['kind'], message: string, details?: object): AgentError =>
   Object.assign(new Error(message), { kind }, details)
 
 /** The other side can't be reached or can't work just now. Any error without a `kind` means the same. */
-export const unavailable = (message: string, details?: Pick<AgentError, 'retryAfterMs' | 'overloaded'>): AgentError =>
-  agentError('unavailable', message, details)
+export const unavailable = (
+  message: string,
+  details?: Pick<AgentError, 'retryAfterMs' | 'overloaded' | 'status'>,
+): AgentError => agentError('unavailable', message, details)
 
 /** Thrown by `write` when these rows don't fit, and none of them was written. */
-export const rejected = (message: string, details?: Pick<AgentError, 'conflict' | 'retryAfterMs'>): AgentError =>
-  agentError('rejected', message, details)
+export const rejected = (
+  message: string,
+  details?: Pick<AgentError, 'conflict' | 'retryAfterMs' | 'status'>,
+): AgentError => agentError('rejected', message, details)
 
 /**
  * Thrown by `discover` or `open` when the settings can never work, so the hub refuses the configuration. Thrown by `write`

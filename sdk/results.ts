@@ -25,7 +25,12 @@ export interface RowResult {
   readonly error?: Error | undefined
   /** The record's id. The hub stores it before the checkpoint passes the change. */
   readonly returned?: { readonly id: string } | undefined
+  /** The status of the response, for `courier trace`. */
+  readonly status?: number | undefined
 }
+
+/** What a `write` under any other plan may return. */
+export type WriteResult = Pick<RowResult, 'status'>
 
 export interface WriteMembers {
   /** Under `Plan.idSpace`: the stored id. It is null if the row is known to have no record, and absent if nothing is known. */

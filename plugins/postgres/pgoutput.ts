@@ -5,10 +5,15 @@ const OPERATIONS: Readonly<Record<number, Operation>> = { 73: 'Insert', 85: 'Upd
 /** A message of this size is not copied whole, as its copy may be of no use. */
 const LARGE_BYTES = 64 << 10
 const NOT_ASCII = /[\x80-\xff]/
+const EPOCH = Date.UTC(2000, 0, 1)
+
+/** Milliseconds since 1970, from the server's microseconds since 2000. */
+export const timeAt = (bytes: Buffer, at: number): number =>
+  EPOCH + Math.floor((bytes.readInt32BE(at) * 2 ** 32 + bytes.readUInt32BE(at + 4)) / 1000)
 
 /** The messages of the `pgoutput` plugin, protocol version 1, with every value left as text. An LSN is 16 hex digits. */
 export type Message =
-  | { readonly tag: 'begin'; readonly commitLsn: string; readonly xid: number }
+  | { readonly tag: 'begin'; readonly commitLsn: string; readonly xid: number; readonly committedAt: number }
   | { readonly tag: 'commit'; readonly bytes: Buffer; readonly endLsnAt: number }
   | {
       readonly tag: 'relation'
@@ -47,7 +52,13 @@ export const lsnAt = (bytes: Buffer, at: number): string => bytes.toString('hex'
 export function parseMessage(bytes: Buffer, start: number, end: number): Message | undefined {
   const kind = bytes[start] as number
   const at = start + 1
-  if (kind === BEGIN) return { tag: 'begin', commitLsn: lsnAt(bytes, at), xid: bytes.readUInt32BE(at + 16) }
+  if (kind === BEGIN)
+    return {
+      tag: 'begin',
+      commitLsn: lsnAt(bytes, at),
+      xid: bytes.readUInt32BE(at + 16),
+      committedAt: timeAt(bytes, at + 8),
+    }
   if (kind === COMMIT) return { tag: 'commit', bytes, endLsnAt: at + 9 }
   if (kind === RELATION) return parseRelation(bytes, at)
   if (kind === TRUNCATE) {

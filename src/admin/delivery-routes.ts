@@ -1,26 +1,11 @@
-import type { Change, Value } from '../../sdk/index.js'
-import { isNativeKey, MASK, valueText } from '../../sdk/kit/index.js'
-import { entityMask, hideMasked } from '../common/masking.js'
-import { mapValues, type ParkedState } from '../delivery/parking.js'
+import { mayWrite } from '../config/access-model.js'
+import type { RowSelection } from '../runtime/entity-views.js'
+import { listParked, PARKED_PAGE } from '../runtime/parked-rows.js'
+import { parseKey } from '../runtime/row-keys.js'
 import { TargetControl } from '../runtime/target-control.js'
 import { type Call, type Route, route } from './route.js'
 
-export interface ParkedRow extends Pick<Change, 'op' | 'before' | 'after'> {
-  readonly id: number
-  readonly lane: string
-  readonly entity: string
-  readonly state: ParkedState
-  readonly reason: string | undefined
-  readonly parkedAt: string
-}
-
-export interface ParkedPage {
-  readonly total: number
-  readonly items: readonly ParkedRow[]
-}
-
 export const TARGET = '/pipelines/:pipeline/agents/:agent'
-const PAGE = 100
 const ids = { type: 'array', minItems: 1, items: { type: 'integer' }, description: 'Ids of parked rows.' } as const
 
 export function onTarget<T>({ change, param }: Call, task: (target: TargetControl) => Promise<T>): Promise<T> {
@@ -47,43 +32,12 @@ const pauseRoutes = (['pause', 'resume'] as const).flatMap((verb): Route[] => {
   ]
 })
 
-async function listParked({ runtime, param, query }: Call): Promise<ParkedPage> {
-  const target = runtime.target(param('pipeline'), param('agent'))
-  const { spec } = target
-  const lanes = target.laneNames.map(async (lane) => {
-    const parking = target.lane(lane)?.options.parking ?? (await target.loadParking(lane))
-    return parking.entries().map((entry) => ({ entry, parking, lane }))
-  })
-  const all = (await Promise.all(lanes)).flat()
-  const offset = Math.max(0, Number(query('offset')) || 0)
-  const others = runtime.pipeline(param('pipeline')).spec.targets.flatMap(({ entities }) => entities)
-  const items: ParkedRow[] = []
-  for (const { entry, parking, lane } of all.slice(offset, offset + PAGE)) {
-    const change = await parking.change(entry.number)
-    if (!change) continue
-    const entity = spec.entities.find(({ id }) => id === entry.entity)
-    const isMasked = entityMask(runtime.maskedColumns, entity ?? { source: change.table, target: '' }, others)
-    const { op, before, after } = mapValues(change, (value: Value, column) => {
-      if (isNativeKey(column)) return undefined
-      if (value === null) return null
-      if (isMasked(column)) return MASK
-      return typeof value === 'boolean' || Number.isFinite(value) ? value : valueText(value)
-    })
-    const reason = entry.reason && hideMasked(entry.reason, [change], isMasked)
-    items.push({
-      id: entry.number,
-      lane,
-      entity: entry.entity,
-      state: entry.state,
-      reason,
-      parkedAt: entry.parkedAt,
-      op,
-      before,
-      after,
-    })
-  }
-  return { total: all.length, items }
+function selectionOf({ request, query, principal }: Call): RowSelection {
+  const key = parseKey(new URL(request.url).searchParams.getAll('key'))
+  return { table: query('table') || undefined, key, hidesMasked: !mayWrite(principal.user.role) }
 }
+
+const numberIn = ({ query }: Call, name: string): number | undefined => (query(name) ? Number(query(name)) : undefined)
 
 export const deliveryRoutes: Route[] = [
   ...pauseRoutes,
@@ -124,15 +78,20 @@ export const deliveryRoutes: Route[] = [
     method: 'GET',
     path: `${TARGET}/parked`,
     access: 'read',
-    summary: `Parked and held rows in the order of their replay, ${PAGE} from \`?offset=\`.`,
-    handle: listParked,
+    summary: `Parked and held rows in the order of their replay, \`?limit=\` (${PARKED_PAGE.default}) from \`?offset=\`. \`?table=\` and \`?key=id%3D4711\` filter them.`,
+    handle: (call) =>
+      listParked(call.runtime, call.param('pipeline'), call.param('agent'), {
+        ...selectionOf(call),
+        offset: numberIn(call, 'offset'),
+        limit: numberIn(call, 'limit'),
+      }),
   },
   {
     method: 'POST',
     path: `${TARGET}/parked`,
     access: 'write',
-    summary: 'Park the row that blocks each lane now.',
-    handle: async (call) => ({ rows: await onTarget(call, (target) => target.parkBlocking()) }),
+    summary: 'Park the rejected row that blocks each lane now. With `?force=true`, also one that fails in another way.',
+    handle: async (call) => ({ rows: await onTarget(call, (target) => target.parkBlocking(call.force)) }),
   },
   route({
     method: 'POST',

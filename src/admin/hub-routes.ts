@@ -1,9 +1,18 @@
 import { Readable } from 'node:stream'
 import { BACK_UP_POSTGRES, backupStream } from '../backup/archive.js'
 import { Refusal } from '../common/refusal.js'
-import { reaches } from '../config/access-model.js'
+import { mayUse, reaches } from '../config/access-model.js'
+import { type PipelineStatus, withoutKeys } from '../runtime/status.js'
 import { DataDir } from '../store/local/data-dir.js'
-import { type Route, withWarnings } from './route.js'
+import { type Call, type Route, withWarnings } from './route.js'
+
+async function statusFor(
+  { runtime, principal }: Pick<Call, 'runtime' | 'principal'>,
+  name: string,
+): Promise<PipelineStatus> {
+  const status = await runtime.pipeline(name).status()
+  return mayUse(principal.user.role, 'read') ? status : withoutKeys(status)
+}
 
 export const hubRoutes: Route[] = [
   {
@@ -50,7 +59,7 @@ export const hubRoutes: Route[] = [
       Promise.all(
         runtime.running.pipelines
           .filter(({ name }) => reaches(principal.token, name))
-          .map(({ name }) => runtime.pipeline(name).status()),
+          .map(({ name }) => statusFor({ runtime, principal }, name)),
       ),
   },
   {
@@ -58,13 +67,13 @@ export const hubRoutes: Route[] = [
     path: '/pipelines/:pipeline',
     access: 'monitor',
     summary: 'One pipeline with its agents and the status of its entities.',
-    handle: ({ runtime, param }) => runtime.pipeline(param('pipeline')).status(),
+    handle: (call) => statusFor(call, call.param('pipeline')),
   },
   {
     method: 'GET',
     path: '/pipelines/:pipeline/entities-status',
     access: 'monitor',
     summary: "Each entity's state, lag and latest write records.",
-    handle: async ({ runtime, param }) => (await runtime.pipeline(param('pipeline')).status()).entities,
+    handle: async (call) => (await statusFor(call, call.param('pipeline'))).entities,
   },
 ]

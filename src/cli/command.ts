@@ -26,3 +26,11 @@ export function parseTarget(name: string): string {
   if (!/^[^/]+\/[^/]+$/.test(name)) throw new InvalidArgumentError('Write it as PIPELINE/TARGET.')
   return name
 }
+
+/** A query string. A list gives its name once for each item, and an undefined value is left out. */
+export function queryOf(values: Record<string, string | number | readonly string[] | undefined>): string {
+  const pairs = Object.entries(values).flatMap(([name, value]) =>
+    [value ?? []].flat().map((item): [string, string] => [name, String(item)]),
+  )
+  return String(new URLSearchParams(pairs))
+}

@@ -1,7 +1,7 @@
-import type { Command } from 'commander'
-import type { ParkedRow } from '../index.js'
+import { type Command, InvalidArgumentError } from 'commander'
+import type { ParkedPage, ParkedRow } from '../index.js'
 import { callAdmin } from './admin.js'
-import { agentPath, command, parseNumber, parseTarget } from './command.js'
+import { agentPath, collect, command, parseNumber, parseTarget, queryOf } from './command.js'
 import { counted, print, printable } from './output.js'
 import { verify } from './verify.js'
 
@@ -49,29 +49,57 @@ export function addDeliveryCommands(program: Command): void {
   addParked(command(program, 'parked', 'work with rows that were set aside', 'courier parked list publish/crm'))
 }
 
+interface ListOptions {
+  readonly json?: boolean
+  readonly table?: string
+  readonly key?: string[]
+  readonly offset: number
+  readonly limit?: number
+}
+
+function parseCount(text: string): number {
+  if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError('It is not a whole number.')
+  return Number(text)
+}
+
 function addParked(parked: Command): void {
   const act = async (self: Command, target: string, step: string, body?: object): Promise<string> =>
     counted((await callAdmin<{ rows: number }>(self, 'POST', `${agentPath(target)}/parked${step}`, body)).rows, 'row')
 
   command(parked, 'list', 'list parked rows and those held behind them', 'courier parked list publish/crm')
     .argument(...TARGET)
+    .option('--table <table>', 'only the rows of this source or target table')
+    .option('--key <column=value>', 'only the rows with this key; once for each of its columns', collect)
+    .option('--offset <count>', 'leave out this many rows', parseCount, 0)
+    .option('--limit <count>', 'list at most this many rows', parseCount)
     .option('--json', 'print JSON')
-    .action(async (target: string, { json }: { json?: boolean }, self) => {
-      const rows: ParkedRow[] = []
-      for (let more = true; more; ) {
-        const page = await callAdmin<{ total: number; items: ParkedRow[] }>(
-          self,
-          'GET',
-          `${agentPath(target)}/parked?offset=${rows.length}`,
-        )
-        more = page.items.length > 0 && rows.push(...page.items) < page.total
-      }
-      print(rows, json, () => rows.map(describeRow).join('\n') || 'No row is parked.')
-    })
+    .action(
+      async (target: string, { json, table, key, offset, limit = Number.POSITIVE_INFINITY }: ListOptions, self) => {
+        const rows: ParkedRow[] = []
+        let total = 0
+        for (let more = true; more; ) {
+          const query = queryOf({
+            table,
+            key,
+            offset: offset + rows.length,
+            limit: Math.min(1000, limit - rows.length),
+          })
+          const page = await callAdmin<ParkedPage>(self, 'GET', `${agentPath(target)}/parked?${query}`)
+          total = page.total
+          more = page.items.length > 0 && rows.push(...page.items) < Math.min(total - offset, limit)
+        }
+        const none = (table ?? key) ? 'No such row is parked.' : 'No row is parked.'
+        const part = rows.length < total ? [`Listed ${rows.length} of ${counted(total, 'row')}.`] : []
+        print(rows, json, () => [...rows.map(describeRow), ...part].join('\n') || none)
+      },
+    )
 
   command(parked, 'add', 'park the row that blocks a lane now', 'courier parked add publish/crm')
     .argument(...TARGET)
-    .action(async (target: string, _options, self) => console.log(`Parked ${await act(self, target, '')}.`))
+    .option('--force', 'park it although the target has not rejected it, as when it causes a 500')
+    .action(async (target: string, { force }: { force?: boolean }, self) =>
+      console.log(`Parked ${await act(self, target, force ? '?force=true' : '')}.`),
+    )
 
   command(parked, 'replay', 'send parked rows again, in order', 'courier parked replay publish/crm --latest')
     .argument(...TARGET)
@@ -94,9 +122,10 @@ function addParked(parked: Command): void {
     )
 }
 
-function describeRow({ id, state, entity, op, before, after, reason }: ParkedRow): string {
+function describeRow({ id, state, entity, op, before, after, reason, parkedAt, heldBy }: ParkedRow): string {
   const row = JSON.stringify(after ?? before)
   const lines = [`${id}  ${state}  ${entity}  ${op} ${row.length > 200 ? `${row.slice(0, 200)}…` : row}`]
-  if (reason) lines.push(`  ${reason}`)
+  const why = [heldBy !== undefined && `Held behind ${heldBy}.`, reason].filter(Boolean)
+  lines.push(`  ${[parkedAt, ...why].join('  ')}`)
   return lines.map(printable).join('\n')
 }

@@ -320,6 +320,22 @@ export const hubSchema = {
         },
       },
     },
+    history: {
+      type: 'object',
+      additionalProperties: false,
+      default: {},
+      properties: {
+        hours: {
+          type: 'number',
+          minimum: 0,
+          maximum: 87600,
+          default: 24,
+          description:
+            'How long [`trace`](trace.md) remembers keys and outcomes. 0 turns the history off, and deletes it.',
+        },
+        maxMb: { type: 'number', minimum: 1, default: 256, description: 'Past this size, the oldest part goes first.' },
+      },
+    },
     shutdownTimeoutMs: {
       type: 'integer',
       minimum: 0,

@@ -1,11 +1,11 @@
 import type { PluginInfo } from '../admin/pipeline-routes.js'
 
 export type { Column, Table } from '../../sdk/index.js'
-export type { ParkedPage, ParkedRow } from '../admin/delivery-routes.js'
 export type { ResourceMetadata } from '../admin/plugin-routes.js'
 export type { SessionInfo } from '../admin/session-routes.js'
 export type { NodeStatus } from '../cluster/node.js'
 export type { ListedToken, User } from '../config/access-model.js'
+export type { ParkedPage, ParkedRow } from '../runtime/parked-rows.js'
 export type { EntityStatus, PipelineStatus, UnfollowedStatus } from '../runtime/status.js'
 
 /** A form edits these values, by the name of each setting. */

@@ -42,16 +42,37 @@ export interface Job {
   readonly bytes: number
   /** For a replay: the numbers of the parked rows that it stands for, oldest first. */
   readonly parked?: readonly number[]
+  /** When the hub read the change, in milliseconds since 1970. */
+  readonly readAt: number
+  /** How many writes have carried it, and the status of the last response. */
+  tries: number
+  status: number | undefined
   /** Filled in by `keysOf`. A lane that keeps its whole order and parks nothing never needs them. */
   keys?: readonly string[]
 }
 
 /** Undefined when the change doesn't pass the entity's filter or operations. */
-export function createJob(destination: PreparedEntity, change: Change, id: string, order: Position): Job | undefined {
+export function createJob(
+  destination: PreparedEntity,
+  change: Change,
+  id: string,
+  order: Position,
+  readAt = Date.now(),
+): Job | undefined {
   const writes = destination.mapper.writes(change, id, destination.plan.updatesKeys ?? false)
   if (writes.length === 0) return undefined
   const bytes = rowBytes(change.after) + rowBytes(change.before)
-  return { destination, change, writes: writes as [Write, ...Write[]], order, bytes, keys: undefined }
+  return {
+    destination,
+    change,
+    writes: writes as [Write, ...Write[]],
+    order,
+    bytes,
+    readAt,
+    tries: 0,
+    status: undefined,
+    keys: undefined,
+  }
 }
 
 /** Whether the target can take this page as the source read it. */

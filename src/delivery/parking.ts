@@ -11,6 +11,9 @@ import { type Job, keysOf } from './job.js'
  */
 export type ParkedState = 'rejected' | 'overlap' | 'held' | 'discarded'
 
+/** `aside` is stored as `rejected` with `forced`, and `orphan` as `held` with `awaitsParent`. */
+export type ParkedAs = 'rejected' | 'aside' | 'overlap' | 'held' | 'orphan'
+
 export interface ParkedEntry {
   readonly number: number
   readonly entity: string
@@ -23,7 +26,18 @@ export interface ParkedEntry {
   readonly parkedAt: string
   /** When it is replayed, only its key's newest state is sent. */
   readonly latest?: boolean
+  /** A person parked it, although the target had not rejected it. */
+  readonly forced?: boolean | undefined
+  /** It is held until its parent has an id. */
+  readonly awaitsParent?: boolean | undefined
+  /** The hub replays it by itself after a copy, so `onRejected` applies if it fails again. */
+  readonly catchesUp?: boolean | undefined
+  readonly tries?: number | undefined
+  /** That of the target's last response. */
+  readonly status?: number | undefined
 }
+
+type Patch = Omit<Partial<ParkedEntry>, 'number' | 'entity' | 'id' | 'order' | 'keys' | 'parkedAt'>
 
 interface StoredEntry extends ParkedEntry {
   /** As the source gave it, so that a replay follows the definitions of its day. */
@@ -78,6 +92,31 @@ export class Parking {
     return [...this.#entries.values()].filter(({ state }) => state !== 'discarded').sort(inOrder)
   }
 
+  entry(number: number): ParkedEntry | undefined {
+    return this.#entries.get(number)
+  }
+
+  /** How many parked and held rows each entity has. */
+  counts(): Map<string, number> {
+    const counts = new Map<string, number>()
+    for (const { entity, state } of this.#entries.values())
+      if (state !== 'discarded') counts.set(entity, (counts.get(entity) ?? 0) + 1)
+    return counts
+  }
+
+  /** For each row that waits behind others, the number of the first of them. */
+  holders(): Map<number, number> {
+    const [firstByKey, holders] = [new Map<string, number>(), new Map<number, number>()]
+    for (const { number, entity, state, keys: own } of this.entries()) {
+      const keys = own.map((key) => this.keySpaceOf(entity) + key)
+      const holder = keys.map((key) => firstByKey.get(key)).find((first) => first !== undefined)
+      if (holder !== undefined) holders.set(number, holder)
+      for (const key of keys)
+        if (!firstByKey.has(key)) firstByKey.set(key, state === 'held' ? (holder ?? number) : number)
+    }
+    return holders
+  }
+
   /** Forgets the discarded rows that `isPassed` says can't come again. */
   forgetDiscarded(isPassed: (entry: ParkedEntry) => boolean): Promise<void> {
     return this.remove(
@@ -103,6 +142,12 @@ export class Parking {
     return !job.parked && this.#numberOf(job) !== undefined
   }
 
+  /** Whether the change with this id is parked or held. */
+  holds(entity: string, id: string): boolean {
+    const entry = this.#entries.get(this.#byChange.get(`${entity}\0${id}`) ?? -1)
+    return entry !== undefined && entry.state !== 'discarded'
+  }
+
   /** The rows that stand before the job on its keys. */
   *before(job: Job): Generator<ParkedEntry> {
     const own = this.#entries.get(job.parked?.[0] ?? -1)
@@ -125,13 +170,27 @@ export class Parking {
     })
   }
 
-  /** Durable on return. Returns whether the row is newly parked. */
-  async park(job: Job, state: ParkedState, cause: string | undefined): Promise<boolean> {
+  /** Durable on return. `parked` is absent if the row was parked already and stays as it was. */
+  async park(
+    job: Job,
+    as: ParkedAs,
+    cause: string | undefined,
+  ): Promise<{ parked?: ParkedEntry | undefined; isNew: boolean }> {
+    const state = as === 'aside' ? 'rejected' : as === 'orphan' ? 'held' : as
     const reason = cause && this.options.redact(cause, job)
+    const facts = {
+      state,
+      reason,
+      status: job.status,
+      forced: as === 'aside' || undefined,
+      awaitsParent: as === 'orphan' || undefined,
+    } as const
     const known = job.parked?.[0] ?? this.#numberOf(job)
     if (known !== undefined) {
-      if (state !== 'held') await this.update([known], { state, reason })
-      return false
+      const old = this.#entries.get(known)
+      if (as === 'held' || (as === 'orphan' && (old?.awaitsParent || old?.state !== 'held'))) return { isNew: false }
+      await this.update([known], { ...facts, tries: (old?.tries ?? 0) + job.tries })
+      return { parked: this.#entries.get(known), isNew: false }
     }
     const { maxParked } = this.options
     if (this.#entries.size + this.#storing >= maxParked && this.entries().length + this.#storing >= maxParked) {
@@ -143,8 +202,8 @@ export class Parking {
       id: job.writes[0].id,
       order: job.order,
       keys: keysOf(job),
-      state,
-      reason,
+      ...facts,
+      tries: job.tries,
       parkedAt: new Date().toISOString(),
     }
     this.#storing++
@@ -156,7 +215,7 @@ export class Parking {
       .finally(() => this.#storing--)
     this.#index(entry)
     this.lastNumber = entry.number
-    return true
+    return { parked: entry, isNew: true }
   }
 
   async change(number: number): Promise<Change | undefined> {
@@ -164,7 +223,7 @@ export class Parking {
     return stored && mapValues(stored.change as Change, fromJson)
   }
 
-  async update(numbers: readonly number[], patch: Pick<ParkedEntry, 'state' | 'reason' | 'latest'>): Promise<void> {
+  async update(numbers: readonly number[], patch: Patch): Promise<void> {
     for (let start = 0; start < numbers.length; start += 100) {
       const found = await Promise.all(
         numbers.slice(start, start + 100).map((n) => this.store.get<StoredEntry>(this.#key(n))),

@@ -6,7 +6,7 @@ import { AdaptiveLimit } from './adaptive-limit.js'
 import { AwaitsParent } from './assigned-ids.js'
 import { splitPlace } from './families.js'
 import type { Job } from './job.js'
-import type { Parking } from './parking.js'
+import type { ParkedAs, ParkedEntry, Parking } from './parking.js'
 import { Window, type WindowEntry } from './window.js'
 
 export interface SchedulerOptions<Progress> {
@@ -23,12 +23,12 @@ export interface SchedulerOptions<Progress> {
   ): Promise<readonly RowResult[] | undefined>
   /** Whether a parked row stands in the job's way. */
   isHeld(job: Job): boolean
-  /** What a rejected row is parked as just now, if it is parked at all. */
-  parksAs(): 'rejected' | 'overlap' | undefined
+  /** What a row that has failed is parked as just now, if it is parked at all. */
+  parksAs(job: Job, isRejected: boolean): ParkedAs | undefined
   reached(progress: Progress): void
   /** After each try. `error` is absent on success. */
   tried(jobs: readonly Job[], ms: number, error?: unknown): void
-  parked(job: Job): void
+  parked(job: Job, entry: ParkedEntry, isNew: boolean): void
   /** The target says that its table has changed. */
   outdated(error: unknown): void
 }
@@ -36,6 +36,8 @@ export interface SchedulerOptions<Progress> {
 export interface FailingJob {
   readonly job: Job
   readonly error: unknown
+  /** When it first failed, in milliseconds since 1970. */
+  readonly since: number
 }
 
 /** A try that failed. With `each`, the other rows have finished, and these have failed alone. */
@@ -47,6 +49,11 @@ interface Failure<Progress> {
 /** A batch's place among those that the concurrency allows. */
 interface Place {
   held: boolean
+}
+
+function countTry(job: Job, status: number | undefined): void {
+  job.tries++
+  job.status = Number.isInteger(status) ? status : undefined
 }
 
 /** Sends a window's jobs until each is delivered or parked. Nothing is skipped. */
@@ -73,6 +80,16 @@ export class Scheduler<Progress> {
   /** The jobs that are failing now, those that failed first coming first. */
   get failingJobs(): FailingJob[] {
     return [...this.#failing.values()]
+  }
+
+  /** The jobs that are neither delivered nor parked, in order. */
+  get unfinishedJobs(): Job[] {
+    return this.#window.unfinished().map(({ job }) => job)
+  }
+
+  /** The lane reads nothing more until a job finishes. */
+  get isFull(): boolean {
+    return this.#window.isFull
   }
 
   /** With `inTransaction`, more changes of the job's source transaction may follow, until `endTransaction`. */
@@ -140,14 +157,17 @@ export class Scheduler<Progress> {
       const { error, each } = failure
       if (each) return this.#deliverRest(each, place, failures + 1)
       if (error instanceof AwaitsParent) {
-        return entries.length > 1 ? this.#deliverHalves(entries, place) : this.#park(first, 'held', error)
+        return entries.length > 1 ? this.#deliverHalves(entries, place) : this.#park(first, 'orphan', error)
       }
       const kind = errorKind(error)
       if (kind === 'invalid') return this.options.outdated(error)
       if (kind === 'rejected' && splitPlace(entries) > 0) return this.#deliverHalves(entries, place)
-      const state = kind === 'rejected' ? this.options.parksAs() : undefined
+      const state = this.options.parksAs(first.job, kind === 'rejected')
+      // A row that a person set aside may be the only one of its batch that fails.
+      const hasAside = !state && entries.some(({ job }) => job.parked && this.options.parksAs(job, false))
+      if ((state || hasAside) && splitPlace(entries) > 0) return this.#deliverHalves(entries, place)
       if (state) return this.#parkAll(entries, state, error)
-      this.#failing.set(first, { job: first.job, error })
+      this.#failed(first, error)
       // Bad rows must not take the places of the keys that can flow.
       if (kind === 'rejected' && delivery.concurrency > 1) this.#giveUp(place)
       await sleep(backoffMs(delivery.retry, ++failures), stop)
@@ -161,9 +181,9 @@ export class Scheduler<Progress> {
     const outdated = failed.find(({ error }) => errorKind(error) === 'invalid')
     if (outdated) return this.options.outdated(outdated.error)
     for (const { entry, error } of failed) {
-      const state = errorKind(error) === 'rejected' ? this.options.parksAs() : undefined
+      const state = this.options.parksAs(entry.job, errorKind(error) === 'rejected')
       if (state) await this.#park(entry, state, error)
-      else this.#failing.set(entry, { job: entry.job, error })
+      else this.#failed(entry, error)
     }
     const left = failed.filter(({ entry }) => !entry.finished)
     if (left.length === 0) return
@@ -218,12 +238,17 @@ export class Scheduler<Progress> {
       if (entries.length === 1 && results?.[0]?.error) throw results[0].error
     } catch (error) {
       if (error instanceof AwaitsParent) return { error }
+      for (const job of jobs) countTry(job, (error as Partial<AgentError> | undefined)?.status)
       this.#slowDown(error, generation)
       this.options.tried(jobs, performance.now() - started, error ?? 'The target threw nothing.')
       return { error }
     } finally {
       this.#writing--
       this.#written.notify()
+    }
+    for (let index = 0; index < jobs.length; index++) {
+      const result = results?.[index]
+      countTry(jobs[index] as Job, (result?.error as Partial<AgentError> | undefined)?.status ?? result?.status)
     }
     if (results?.some(({ error }) => error)) return this.#finishSome(entries, results, started, generation)
     this.#limit.succeeded()
@@ -260,31 +285,32 @@ export class Scheduler<Progress> {
     if (overloaded) this.#limit.overloaded(generation)
   }
 
+  #failed(entry: WindowEntry<Progress>, error: unknown): void {
+    this.#failing.set(entry, { job: entry.job, error, since: this.#failing.get(entry)?.since ?? Date.now() })
+  }
+
   #finish(entry: WindowEntry<Progress>): void {
     if (this.#failing.size > 0) this.#failing.delete(entry)
     this.#window.finish(entry)
     if (!this.#window.isFull) this.#roomMade.notify()
   }
 
-  async #parkAll(
-    entries: readonly WindowEntry<Progress>[],
-    state: 'rejected' | 'overlap' | 'held',
-    cause?: unknown,
-  ): Promise<void> {
+  async #parkAll(entries: readonly WindowEntry<Progress>[], state: ParkedAs, cause?: unknown): Promise<void> {
     for (const entry of entries) await this.#park(entry, state, cause)
   }
 
   /** While the row can't be stored, for lack of room in the parking or on the disk, the lane starts nothing. */
-  async #park(entry: WindowEntry<Progress>, state: 'rejected' | 'overlap' | 'held', cause?: unknown): Promise<void> {
+  async #park(entry: WindowEntry<Progress>, state: ParkedAs, cause?: unknown): Promise<void> {
     const { parking, stop, delivery } = this.options
     const reason = cause === undefined ? undefined : errorMessage(cause)
     for (let failures = 1; !stop.aborted; failures++) {
       try {
-        if (await parking.park(entry.job, state, reason)) this.options.parked(entry.job)
+        const { parked, isNew } = await parking.park(entry.job, state, reason)
+        if (parked) this.options.parked(entry.job, parked, isNew)
         this.#failing.delete(entry)
         return this.#finish(entry)
       } catch (error) {
-        this.#failing.set(entry, { job: entry.job, error: new Error(errorMessage(error), { cause }) })
+        this.#failed(entry, new Error(errorMessage(error), { cause }))
         this.#stalled++
         await sleep(backoffMs(delivery.retry, failures), stop)
         this.#stalled--

@@ -2,6 +2,7 @@ import type { Cursor, Position, SilentChange, TableId } from '../../sdk/index.js
 import { oneAtATime } from '../../sdk/kit/index.js'
 import type { PipelineSpec } from '../config/setup.js'
 import type { Store, StoreEntry } from '../store/store.js'
+import type { KeyColumn } from './row-keys.js'
 
 export interface SnapshotProgress {
   readonly resumeAt?: string | undefined
@@ -24,6 +25,10 @@ export interface EntityCheckpoint {
   written?: number | undefined
   /** The mapping has passed its check once, so a source column that is added later needs no place. */
   checked?: boolean
+  /** The columns by which a person names a row. With them here, any node can find one while both agents are down. */
+  key?: readonly KeyColumn[] | undefined
+  /** Entities of a lane that have the same one can address the same record. It is known once the lane has been prepared. */
+  keySpace?: string | undefined
   /** The mapping as it was last prepared, to notice what has changed. */
   mapped?: MappingRecord | undefined
   /** After a resync: the snapshot begins once the waiting changes up to here have been delivered. */
@@ -145,11 +150,18 @@ export class Checkpoints {
     })
   }
 
-  async save(reader: string, lane: LaneCheckpoint, store = this.store): Promise<void> {
+  /** `beside` is stored in the same write. */
+  async save(
+    reader: string,
+    lane: LaneCheckpoint,
+    store = this.store,
+    beside: readonly StoreEntry[] = [],
+  ): Promise<void> {
     const copy = structuredClone(lane)
     const empty = Object.keys(copy).length === 0
     const gone = Object.keys(this.saved.get(reader) ?? {}).filter((id) => !copy[id])
     await store.write([
+      ...beside,
       [this.prefix + reader, empty ? null : mapEntities(copy, toStored)],
       ...gone.map((id): StoreEntry => [this.#reportKey(reader, id), null]),
     ])

@@ -5,6 +5,8 @@ import type { EntitySpec, SourceSpec, TargetSpec } from '../config/setup.js'
 import type { Parking } from '../delivery/parking.js'
 import type { Store } from '../store/store.js'
 import type { Checkpoints } from './checkpoints.js'
+import type { RuntimeEvents } from './events.js'
+import type { HistorySweeper } from './history/sweeper.js'
 import type { LazyAgent } from './lazy-agent.js'
 
 export interface LaneOptions {
@@ -12,15 +14,21 @@ export interface LaneOptions {
   readonly name: string
   readonly reader: string
   readonly sourceId: string
+  /** Begins the pipeline's keys in the store. */
+  readonly prefix: string
   readonly source: { readonly spec: SourceSpec; readonly agent: LazyAgent<Source> }
   readonly target: { readonly spec: TargetSpec; readonly agent: LazyAgent<Target>; readonly rateLimiter: RateLimiter }
   readonly entities: readonly EntitySpec[]
+  /** Those of all the pipeline's targets, whose masks apply to the rows that they share. */
+  readonly allEntities: readonly EntitySpec[]
   readonly checkpoints: Checkpoints
   readonly parking: Parking
   /** In a cluster, it takes writes only while the lease lasts. */
   readonly store: Store
   /** In a cluster. */
   readonly lease: Lease | undefined
+  readonly history: HistorySweeper
+  readonly events: RuntimeEvents
   readonly log: Logger
   readonly metrics: Metrics
   readonly redact: Redact

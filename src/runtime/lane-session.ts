@@ -13,8 +13,9 @@ import type { DeliverySettings } from '../config/schema.js'
 import { AssignedIds, usesIds } from '../delivery/assigned-ids.js'
 import { supersedes } from '../delivery/catch-up.js'
 import { createJob, type Job, type PreparedEntity } from '../delivery/job.js'
+import type { ParkedAs, ParkedEntry } from '../delivery/parking.js'
 import { checkedResults } from '../delivery/row-results.js'
-import { type FailingJob, Scheduler } from '../delivery/scheduler.js'
+import { Scheduler } from '../delivery/scheduler.js'
 import { isBreakDue, takeBreak } from '../mapping/expression/budget.js'
 import type { MappedWrite } from '../mapping/mapper.js'
 import type { Store } from '../store/store.js'
@@ -35,6 +36,7 @@ export interface SessionOptions extends LoaderOptions, ReplayOptions, StreamOpti
   readonly checkpoint: LaneCheckpoint
   /** Start nothing more. */
   readonly stop: AbortSignal
+  parked(job: Job, entry: ParkedEntry, isNew: boolean): void
   /** Whether a person has altered a table of the target that the lane waits for. */
   wasAltered(): Promise<boolean>
 }
@@ -54,6 +56,8 @@ const WATCH_MS = 2000
 /** One unbroken run of a lane under one set of mappings: due parked rows, then snapshots, then the stream with its repairs. */
 export class LaneSession {
   readonly verifier: LaneVerifier
+  /** The entity whose snapshot is being read, with when this session began that and how far it was then. */
+  copying: { readonly entity: string; readonly rows: number; readonly at: number } | undefined
   readonly #ended = new AbortController()
   readonly #entities: Map<string, EntityCheckpoint>
   readonly #scheduler: Scheduler<Progress>
@@ -80,10 +84,10 @@ export class LaneSession {
       stop: this.#ended.signal,
       write: (writes, jobs, owners) => this.#write(writes, jobs, owners),
       isHeld: (job) => this.#isHeld(job),
-      parksAs: () => this.#parksAs(),
+      parksAs: (job, isRejected) => this.#parksFailed(job, isRejected),
       reached: (progress) => this.#reached(progress),
       tried: options.tried,
-      parked: (job) => options.counted(job.destination.entity, 'parked'),
+      parked: options.parked,
       outdated: (error) => this.#end(error),
     })
     const [scheduler, stop] = [this.#scheduler, this.#ended.signal]
@@ -97,8 +101,8 @@ export class LaneSession {
     })
   }
 
-  get failingJobs(): FailingJob[] {
-    return this.#scheduler.failingJobs
+  get jobs(): Pick<Scheduler<never>, 'failingJobs' | 'unfinishedJobs' | 'isFull'> {
+    return this.#scheduler
   }
 
   /** Returns on stop, or when the lane should discover its tables again. No write outlives it. */
@@ -187,6 +191,7 @@ export class LaneSession {
     const { table, copyId, position: start } = entity
     const idPrefix = `${sourceId}:${copyId}:`
     let rows = entity.snapshot?.rows ?? 0
+    this.copying = { entity: id, rows, at: performance.now() }
     const loader = new PageLoader(this.options, destination)
     const load = (native: NativeRows): Promise<boolean> =>
       this.#scheduler.drain().then(() => loader.load(native, this.#ended.signal))
@@ -196,13 +201,15 @@ export class LaneSession {
       if (page.asOf) entity.catchUpUntil = page.asOf
       const loaded = page.native && loader.takes(page.native) && (await load(page.native)) ? page.native.count : 0
       rows += loaded
+      const readAt = Date.now()
       for (const after of loaded > 0 ? [] : page.rows) {
         if (isBreakDue()) await takeBreak()
         const name = destination.mapper.sourceKey(after) ?? rows
-        const job = createJob(destination, { table, op: 'Insert', position: '', after }, idPrefix + name, start)
+        const change = { table, op: 'Insert', position: '', after } as const
+        const job = createJob(destination, change, idPrefix + name, start, readAt)
         rows++
         if (job) this.#scheduler.add(job)
-        else this.options.counted(id, 'filtered')
+        else this.options.filtered(id, change, readAt)
       }
       this.#scheduler.progress({ entity, snapshot: { resumeAt: page.resumeAt, rows, total: page.total } })
       await this.#scheduler.room()
@@ -304,6 +311,13 @@ export class LaneSession {
 
   #supersededBy(job: Job): number[] {
     return [...this.options.parking.before(job)].filter((entry) => supersedes(job, entry)).map(({ number }) => number)
+  }
+
+  /** A row that was parked once never blocks its lane by failing in the same way again, whatever `onRejected` says. */
+  #parksFailed(job: Job, isRejected: boolean): ParkedAs | undefined {
+    const entries = job.parked?.map((number) => this.options.parking.entry(number))
+    if (!isRejected) return entries?.at(-1)?.forced ? 'aside' : undefined
+    return this.#parksAs() ?? (entries && !entries.some((entry) => entry?.catchesUp) ? 'rejected' : undefined)
   }
 
   #parksAs(): 'rejected' | 'overlap' | undefined {

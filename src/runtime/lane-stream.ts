@@ -1,4 +1,4 @@
-import type { ChangeBatch, Cursor, Position, Source, TableId } from '../../sdk/index.js'
+import type { Change, ChangeBatch, Cursor, Position, Source, TableId } from '../../sdk/index.js'
 import { Signal } from '../../sdk/kit/index.js'
 import { createJob, type Job, type PreparedEntity } from '../delivery/job.js'
 import type { Scheduler } from '../delivery/scheduler.js'
@@ -15,7 +15,9 @@ export interface StreamOptions {
   readonly destinations: ReadonlyMap<string, PreparedEntity>
   /** Whether the source's tables are still those that the mappings were compiled for. */
   stillMapped(): Promise<boolean>
-  counted(entity: string, outcome: 'filtered' | 'parked'): void
+  /** Returns once the checkpoint is on disk. */
+  save(): Promise<void>
+  filtered(entity: string, change: Change, readAt: number): void
 }
 
 /** The stream stops at `position`, and ends there if `ends` says so once all before it is delivered. */
@@ -73,8 +75,13 @@ export class LaneStream {
       while (this.#held) await this.#held
       this.#atRest = false
       const { changes, upTo, commits } = batch
-      if (notice(batch, readers)) isNoticed = true
+      if (notice(batch, readers)) {
+        isNoticed = true
+        // A target stores its own position with each write. After a crash that would pass a report which was only in memory.
+        await this.options.save()
+      }
       let commit = 0
+      const readAt = Date.now()
       for (const [index, change] of changes.entries()) {
         const { position } = change
         for (; commits && commits[commit] === index; commit++) scheduler.endTransaction()
@@ -82,9 +89,9 @@ export class LaneStream {
         if (halt && position > halt.position && (await endsAt(halt))) return
         for (const { destination, entity, from } of readers.get(change.table) ?? []) {
           if (position <= from) continue
-          const whole = createJob(destination, change, idPrefix + position, position)
+          const whole = createJob(destination, change, idPrefix + position, position, readAt)
           const job = unsuperseded(whole, entity.supersededUntil)
-          if (!whole) this.options.counted(destination.entity, 'filtered')
+          if (!whole) this.options.filtered(destination.entity, change, readAt)
           if (!job) continue
           this.onJob?.(job)
           scheduler.add(job, commits !== undefined)

@@ -1,23 +1,28 @@
 import { setMaxListeners } from 'node:events'
-import { type Review, type Source, type Table, tableId } from '../../sdk/index.js'
+import { type Change, type Review, type Source, type Table, tableId } from '../../sdk/index.js'
 import { backoffMs, errorMessage, oneAtATime, sleep } from '../../sdk/kit/index.js'
 import { entityMask } from '../common/masking.js'
 import type { Job, PreparedEntity } from '../delivery/job.js'
 import { hideMaskedJobs } from '../delivery/masked-errors.js'
+import type { ParkedEntry } from '../delivery/parking.js'
 import type { FailingJob } from '../delivery/scheduler.js'
 import type { EntityCheckpoint, LaneCheckpoint, VerifyRequest } from './checkpoints.js'
 import { firstCheckpoint, reviewed, reviewOf } from './entity-starts.js'
+import { HistoryRecorder } from './history/recorder.js'
 import { EntityError, TargetReplaced } from './lane-errors.js'
 import type { LaneOptions } from './lane-options.js'
 import { LaneSession } from './lane-session.js'
 import { prepareSession, sourceIsAsFound } from './prepare-session.js'
 import { resyncEntities } from './resync.js'
+import { hasOwnKey, keyColumnsOf, keyShown, type ShownKey } from './row-keys.js'
 import { WriteLog } from './write-log.js'
 
 /** Limits the duplicates after a crash, and what checkpoints cost. */
 const CHECKPOINT_MS = 200
 /** A table or database that is awaited is looked for this often at least, whatever the backoff for writes. */
 const MAX_RESTART_MS = 2000
+
+const PAGE: Pick<Change, 'op' | 'position'> = { op: 'Insert', position: '' }
 
 const blaming =
   (entity: string) =>
@@ -33,6 +38,7 @@ export class Lane {
   failure: { readonly message: string; readonly entities: readonly string[]; readonly replaced: boolean } | undefined
   readonly #mutex = oneAtATime()
   readonly #observeWrite: (seconds: number) => void
+  readonly #history: HistoryRecorder
   #session: LaneSession | undefined
   #run: { stop: AbortController; abort: AbortController; done: Promise<void> } | undefined
   #saveTimer: NodeJS.Timeout | undefined
@@ -44,16 +50,73 @@ export class Lane {
     this.checkpoint = structuredClone(checkpoints.saved.get(reader) ?? {})
     this.logs = new Map(entities.map(({ id }) => [id, new WriteLog(metrics, id)]))
     this.#observeWrite = metrics.histogram('courier_write_duration_seconds', 'How long writes to a target take.')
+    this.#history = new HistoryRecorder({
+      prefix: options.prefix,
+      reader,
+      salt: options.sourceId,
+      isOn: () => options.history.isOn,
+      masks: options.maskedColumns,
+      isMasked: (entity, columns) => columns.some(this.#maskOf(entity)),
+      grown: () => this.#progressed(),
+    })
   }
 
   /** The jobs that are failing, or that were when the lane stopped. */
   get failingJobs(): FailingJob[] {
-    return this.#session?.failingJobs ?? []
+    return this.#session?.jobs.failingJobs ?? []
+  }
+
+  /** The jobs that it has read and not finished, in order. */
+  get unfinishedJobs(): Job[] {
+    return this.#session?.jobs.unfinishedJobs ?? []
+  }
+
+  /** It reads nothing more until a job finishes. */
+  get isFull(): boolean {
+    return this.#session?.jobs.isFull ?? false
+  }
+
+  #maskOf(id: string): (column: string) => boolean {
+    const { entities, allEntities, maskedColumns } = this.options
+    const entity = entities.find((one) => one.id === id)
+    return entity ? entityMask(maskedColumns(), entity, allEntities) : () => true
+  }
+
+  /** A job's key, with no masked value. */
+  keyOf({ destination: { entity }, change }: Job): ShownKey | undefined {
+    return keyShown(change, this.checkpoint[entity]?.key, this.#maskOf(entity))
+  }
+
+  /** Puts on record that a job has been parked, or parked again. */
+  parked(job: Job, entry: ParkedEntry, isNew: boolean): void {
+    const { pipeline, name, target, entities, events } = this.options
+    const { number: id, entity, state, forced, reason } = entry
+    if (isNew) this.logs.get(entity)?.count('parked', 1)
+    this.#history.record(entity, 'parked', job, Date.now())
+    events.emit('parked', () => {
+      const { source = '', target: table = '' } = entities.find((one) => one.id === entity) ?? {}
+      const about = { pipeline, agent: target.spec.name, lane: name, source, target: table }
+      return {
+        ...about,
+        id,
+        state: forced ? 'aside' : state === 'discarded' ? 'held' : state,
+        key: this.keyOf(job),
+        reason,
+      }
+    })
   }
 
   /** How many source rows the comparison of this entity has read, while it runs. */
   comparedRows(entity: string): number | undefined {
     return this.#session?.verifier.rowsOf(entity)
+  }
+
+  /** Roughly how long the rest of this entity's snapshot will take, while it is being copied. */
+  snapshotSecondsLeft(entity: string): number | undefined {
+    const { rows = 0, total } = this.checkpoint[entity]?.snapshot ?? {}
+    const start = this.#session?.copying
+    if (start?.entity !== entity || total === undefined || rows <= start.rows || rows > total) return undefined
+    return Math.ceil((((total - rows) / (rows - start.rows)) * (performance.now() - start.at)) / 1000)
   }
 
   /** Why a write failed, with no secret and no masked value. */
@@ -83,7 +146,7 @@ export class Lane {
 
   /** Lets writes finish until `deadline` aborts, aborts the rest, saves and commits. */
   async stop(deadline: AbortSignal): Promise<void> {
-    if (!this.#run) return this.#save()
+    if (!this.#run) return this.save()
     const { stop, abort, done } = this.#run
     const giveUp = (): void => abort.abort()
     deadline.addEventListener('abort', giveUp)
@@ -93,7 +156,7 @@ export class Lane {
     deadline.removeEventListener('abort', giveUp)
     giveUp()
     if (this.#run?.done === done) this.#run = undefined
-    await this.#save()
+    await this.save()
   }
 
   /** While the lane is stopped: the entities get a new snapshot, after the Deletes that wait for them. */
@@ -197,7 +260,8 @@ export class Lane {
       if (table.refusal) throw new EntityError(entity.id, table.refusal)
       const starting = known ? reviewed(options, known, reviews.get(entity.id)) : firstCheckpoint(options, entity)
       const started = await starting.catch(blaming(entity.id))
-      if (JSON.stringify(started) !== JSON.stringify(known)) await this.#saveWith({ [entity.id]: started })
+      const keyed = { ...started, key: (!hasOwnKey(table) && started.key) || keyColumnsOf(table) }
+      if (JSON.stringify(keyed) !== JSON.stringify(known)) await this.#saveWith({ [entity.id]: keyed })
     }
     return tables
   }
@@ -206,6 +270,18 @@ export class Lane {
     const { target, reader, checkpoints, lease } = this.options
     const isFirst = Object.values(this.checkpoint).some(({ checked }) => !checked)
     const prepared = await prepareSession(this.options, { source, tables, checkpoint: this.checkpoint, stop, abort })
+    const present = new Map(tables.map((table) => [tableId(table), table]))
+    for (const entity of this.options.entities) {
+      const [state, table, destination] = [
+        this.checkpoint[entity.id],
+        present.get(entity.source),
+        prepared.destinations.get(entity.id),
+      ]
+      if (!state || !table || !destination) continue
+      state.key = keyColumnsOf(table, { entity, mapper: destination.mapper })
+      state.keySpace = destination.keySpace
+      this.#history.keyBy(entity.id, state.key)
+    }
     // Otherwise a crash would make the lane's own first rows look like ones that the table had before.
     if (isFirst) await this.#saveWith({})
     this.#progressed()
@@ -222,8 +298,20 @@ export class Lane {
       save: () => this.#saveWith({}),
       progressed: () => this.#progressed(),
       tried: (jobs, ms, error) => this.#tried(jobs, ms, error),
-      loaded: (entity, rows, ms) => this.logs.get(entity)?.consumed(rows, ms),
-      counted: (entity, outcome) => this.logs.get(entity)?.count(outcome, 1),
+      loaded: (entity, rows, ms) => {
+        this.logs.get(entity)?.consumed(rows, ms)
+        this.#history.record(
+          entity,
+          'copied',
+          { change: PAGE, readAt: Date.now(), tries: 1, status: undefined },
+          Date.now(),
+        )
+      },
+      filtered: (entity, change, readAt) => {
+        this.logs.get(entity)?.count('filtered', 1)
+        this.#history.record(entity, 'filtered', { change, readAt, tries: 0, status: undefined }, readAt)
+      },
+      parked: (job, entry, isNew) => this.parked(job, entry, isNew),
     })
   }
 
@@ -232,13 +320,16 @@ export class Lane {
     const message = error === undefined ? undefined : this.describe(jobs, error)
     if (message !== undefined) this.#report(`A write failed: ${message}`)
     const counts = new Map<PreparedEntity, { rows: number }>()
-    for (const { destination } of jobs) {
+    const at = Date.now()
+    for (const job of jobs) {
+      const { destination } = job
+      if (message === undefined) this.#history.record(destination.entity, 'delivered', job, at)
       const counted = counts.get(destination)
       if (counted) counted.rows++
       else counts.set(destination, { rows: 1 })
     }
     for (const [destination, { rows: count }] of counts) {
-      if (message === undefined) this.logs.get(destination.entity)?.consumed(count, ms)
+      if (message === undefined) this.logs.get(destination.entity)?.consumed(count, ms, at)
       else this.logs.get(destination.entity)?.failed(count, ms, message)
     }
   }
@@ -253,21 +344,23 @@ export class Lane {
 
   #progressed(): void {
     this.#dirty = true
-    this.#saveTimer ??= setTimeout(() => void this.#save(), CHECKPOINT_MS)
+    this.#saveTimer ??= setTimeout(() => void this.save(), CHECKPOINT_MS)
   }
 
   /** Write, save, then commit: a crash between any two gives a duplicate, never a gap. */
-  async #save(): Promise<void> {
+  async save(): Promise<void> {
     clearTimeout(this.#saveTimer)
     this.#saveTimer = undefined
-    const { checkpoints, reader, lease } = this.options
+    const { checkpoints, reader, lease, history } = this.options
     if (lease?.term.lasts() === false) return
     try {
       const saved = await this.#mutex(async () => {
         if (!this.#dirty) return false
         this.#dirty = false
         for (const log of this.logs.values()) log.checkpointed()
-        await checkpoints.save(reader, this.checkpoint, lease?.store)
+        history.wrote(
+          await this.#history.save((beside) => checkpoints.save(reader, this.checkpoint, lease?.store, beside)),
+        )
         return true
       })
       if (saved) await this.options.commit()

@@ -49,7 +49,7 @@ export class ParkedReplay {
     for (let idleRounds = 0; !this.session.isCatchingUp() && catchUpRows().length > 0 && !this.session.stop.aborted; ) {
       const before = parking.entries().length
       this.isRetryingCatchUp = idleRounds < 2
-      await parking.update(catchUpRows(), { state: 'held', latest: true })
+      await parking.update(catchUpRows(), { state: 'held', latest: true, catchesUp: true })
       await this.#replayDue(idleRounds !== 1)
       idleRounds = parking.entries().length < before ? 0 : idleRounds + 1
       // What is still parked as `overlap` waits for a repair or a prune.

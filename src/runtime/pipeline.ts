@@ -37,7 +37,8 @@ export class Pipeline {
   private constructor(
     public spec: PipelineSpec,
     readonly checkpoints: Checkpoints,
-    private readonly prefix: string,
+    /** Begins its keys in the store. */
+    readonly prefix: string,
     private readonly options: PipelineOptions,
   ) {
     this.source = new LazyAgent(
@@ -126,7 +127,7 @@ export class Pipeline {
     if (forget) await this.#forgetRemoved()
     const context = {
       name: this.spec.name,
-      hasPatterns: this.spec.targets.some(({ patterns }) => patterns),
+      allEntities: this.spec.targets.flatMap(({ entities }) => entities),
       prefix: this.prefix,
       sourceId: `${this.options.hubId}/${pipelineKey(this.spec)}`,
       source: { spec: this.spec.source, agent: this.source },

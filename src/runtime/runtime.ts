@@ -9,6 +9,8 @@ import { type PipelineSpec, pipelineKey, type Setup } from '../config/setup.js'
 import type { State } from '../store/state.js'
 import { AgentHosts, type AgentHostsOptions } from './agent-hosts.js'
 import { Deadlines } from './deadlines.js'
+import { RuntimeEvents } from './events.js'
+import { HistorySweeper } from './history/sweeper.js'
 import { addLaneGauges } from './lane-gauges.js'
 import { PendingConfiguration } from './pending-configuration.js'
 import { Pipeline, type PipelineOptions } from './pipeline.js'
@@ -35,6 +37,8 @@ export class Runtime {
   setup: Setup | undefined
   readonly deadlines = new Deadlines()
   readonly pending = new PendingConfiguration()
+  readonly events: RuntimeEvents
+  readonly history: HistorySweeper
   readonly #cluster: ClusterNode | undefined
   readonly #tables: TableFinder
   readonly #pipelineOptions: PipelineOptions
@@ -59,7 +63,22 @@ export class Runtime {
     const [{ hubId }, { store }, { deadlines }] = [state, cluster ?? state, this]
     this.#cluster = cluster
     this.#tables = new TableFinder(state.sealer, maskedColumns)
-    this.#pipelineOptions = { hubId, store, cluster, hosts, deadlines, log, metrics, redact, maskedColumns }
+    this.events = new RuntimeEvents(() => this.targets.flatMap(({ lanes }) => lanes), log)
+    this.history = new HistorySweeper(state.store, () => this.#pipelines.map(({ prefix }) => prefix), log)
+    const { events, history } = this
+    this.#pipelineOptions = {
+      hubId,
+      store,
+      cluster,
+      hosts,
+      deadlines,
+      log,
+      metrics,
+      redact,
+      maskedColumns,
+      events,
+      history,
+    }
     addLaneGauges(metrics, cluster, () => this.#pipelines)
   }
 
@@ -115,6 +134,7 @@ export class Runtime {
     this.setup = setup
     this.#pipelines = pipelines
     this.#maskedColumns = setup.masking.columns
+    this.history.start(setup.history)
     this.#egress = { ...egress, ...(before.adminPort !== undefined && { adminPort: before.adminPort }) }
     return !isDeepStrictEqual(before, this.#egress)
   }
@@ -157,6 +177,8 @@ export class Runtime {
 
   async close(): Promise<void> {
     this.setup = undefined
+    this.events.close()
+    await this.history.close()
     const closing = this.#pipelines
     const closeAll = (): Promise<void> => this.deadlines.each(closing, (pipeline, deadline) => pipeline.close(deadline))
     await closeAll()

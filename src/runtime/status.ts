@@ -1,12 +1,17 @@
-import type { SourceNote } from '../../sdk/index.js'
+import { errorKind, type Operation, type SourceNote } from '../../sdk/index.js'
 import type { NodeStatus } from '../cluster/node.js'
 import type { EntitySpec } from '../config/setup.js'
 import type { Owner } from '../config/stored.js'
+import type { FailingJob } from '../delivery/scheduler.js'
 import { type EntityCheckpoint, isRepairing } from './checkpoints.js'
 import { describeDivergences, subjectOf } from './divergence.js'
 import type { Lane } from './lane.js'
+import type { ShownKey } from './row-keys.js'
 import { waitingBehind } from './waiting-behind.js'
 import type { ChangeOutcome, WriteRecord } from './write-log.js'
+
+/** An entity that has had no write for this long, beside one that fails, counts as held up. */
+const STALLED_MS = 5000
 
 export interface HubStatus {
   /** Why input can't be accepted, if it can't. */
@@ -52,7 +57,12 @@ export interface EntityStatus {
   readonly state: 'starting' | 'snapshot' | 'repairing' | 'streaming' | 'diverged' | 'paused' | 'error'
   /** Why it is in the state `error` or `diverged`, and what to do. */
   readonly error?: string | undefined
-  readonly snapshot?: { readonly rows: number; readonly total?: number | undefined } | undefined
+  /** The row that fails now. A MONITOR gets no `key`. */
+  readonly failing?: FailingRow | undefined
+  /** `secondsLeft` is an estimate, from the pace so far. */
+  readonly snapshot?:
+    | { readonly rows: number; readonly total?: number | undefined; readonly secondsLeft?: number | undefined }
+    | undefined
   /** How many source rows a running `verify` or repair has compared. */
   readonly compared?: number | undefined
   /** Changes that wait at the source. Absent when it can't tell. */
@@ -67,6 +77,16 @@ export interface EntityStatus {
   readonly writes: readonly WriteRecord[]
 }
 
+export interface FailingRow {
+  readonly op: Operation
+  /** Absent for a row of a snapshot or a repair. */
+  readonly position?: string | undefined
+  readonly key?: ShownKey | undefined
+  readonly tries: number
+  /** That of the target's last response. */
+  readonly status?: number | undefined
+}
+
 export function startingStatus(agent: string, { lane, source, target }: EntitySpec): EntityStatus {
   const counts = { delivered: 0, filtered: 0, parked: 0, failed: 0 }
   return { agent, lane, source, target, state: 'starting', parked: 0, counts, writes: [] }
@@ -79,43 +99,72 @@ function runningState(checkpoint: EntityCheckpoint | undefined): EntityStatus['s
   return checkpoint.divergences ? 'diverged' : 'streaming'
 }
 
-/** All but the lag, which only the source can tell. */
-export function laneStatus(lane: Lane): EntityStatus[] {
-  const { entities, target, parking } = lane.options
-  const paused = lane.options.isPaused()
-  const parked = parking.entries()
-  const { failure } = lane
-  const failures = [
-    ...(failure ? (failure.entities.length > 0 ? failure.entities : [undefined]) : []).map((entity) => ({
-      entity,
-      message: failure?.message,
-    })),
-    ...lane.failingJobs.map(({ job, error }) => ({
-      entity: job.destination.entity,
-      message: lane.describe([job], error),
-    })),
-  ]
+interface EntityState extends Pick<EntityStatus, 'state' | 'error'> {
+  readonly entity: EntitySpec
+  readonly failing: FailingJob | undefined
+}
 
+/** The failure that holds up an entity which has none of its own, if any does. */
+function holderOf(lane: Lane, failingJobs: readonly FailingJob[], entity: string): string | undefined {
+  if (lane.failure) return lane.failure.entities[0]
+  if (lane.options.target.spec.delivery.concurrency === 1) return failingJobs[0]?.job.destination.entity
+  // Rejected rows let the other keys flow until the window is full. An outage counts until this entity's own write succeeds.
+  const deliveredAt = lane.logs.get(entity)?.deliveredAt ?? 0
+  const holds = ({ error, since }: FailingJob): boolean =>
+    errorKind(error) === 'rejected'
+      ? lane.isFull && Date.now() - deliveredAt > STALLED_MS
+      : Math.max(since, Date.now() - STALLED_MS) >= deliveredAt
+  return failingJobs.find(holds)?.job.destination.entity
+}
+
+export function laneStates(lane: Lane): EntityState[] {
+  const { entities, target, pipeline } = lane.options
+  const paused = lane.options.isPaused()
+  const { failure, failingJobs } = lane
   return entities.map((entity) => {
+    if (paused) return { entity, state: 'paused', failing: undefined }
     const checkpoint = lane.checkpoint[entity.id]
-    const own = failures.find((failure) => failure.entity === undefined || failure.entity === entity.id)
-    const behind = lane.failure || target.spec.delivery.concurrency === 1 ? failures[0] : undefined
-    const error = own?.message ?? (behind && waitingBehind(behind.entity))
+    const failing = failingJobs.find(({ job }) => job.destination.entity === entity.id)
+    const isBlamed = failure && (failure.entities.length === 0 || failure.entities.includes(entity.id))
+    const own = isBlamed ? failure.message : failing && lane.describe([failing.job], failing.error)
+    const holder = own === undefined ? holderOf(lane, failingJobs, entity.id) : undefined
+    const error = own ?? (holder && waitingBehind(holder))
     const running = runningState(checkpoint)
-    const subject = subjectOf(`${lane.options.pipeline}/${target.spec.name}`, entity.target)
+    const subject = subjectOf(`${pipeline}/${target.spec.name}`, entity.target)
     const divergence = checkpoint?.divergences && describeDivergences(checkpoint.divergences, subject)
     const errors = [
       error?.replace(/(?<![.;])$/, divergence ? '.' : ''),
       (error || running === 'diverged') && divergence,
     ]
+    return { entity, failing, state: error ? 'error' : running, error: errors.filter(Boolean).join(' ') || undefined }
+  })
+}
+
+/** All but the lag, which only the source can tell. */
+export function laneStatus(lane: Lane): EntityStatus[] {
+  const { target, parking } = lane.options
+  const parked = parking.counts()
+  return laneStates(lane).map(({ entity, state, error, failing: { job } = {} }) => {
+    const snapshot = lane.checkpoint[entity.id]?.snapshot
     const log = lane.logs.get(entity.id)
     return {
       ...startingStatus(target.spec.name, entity),
-      state: paused ? 'paused' : error ? 'error' : running,
-      error: paused ? undefined : errors.filter(Boolean).join(' ') || undefined,
+      state,
+      error,
+      failing: job && {
+        op: job.change.op,
+        position: job.change.position || undefined,
+        key: lane.keyOf(job),
+        tries: job.tries,
+        status: job.status,
+      },
       compared: lane.comparedRows(entity.id),
-      snapshot: checkpoint?.snapshot && { rows: checkpoint.snapshot.rows, total: checkpoint.snapshot.total },
-      parked: parked.filter((entry) => entry.entity === entity.id).length,
+      snapshot: snapshot && {
+        rows: snapshot.rows,
+        total: snapshot.total,
+        secondsLeft: state === 'snapshot' ? lane.snapshotSecondsLeft(entity.id) : undefined,
+      },
+      parked: parked.get(entity.id) ?? 0,
       ...(log && { counts: { ...log.counts } }),
       writes: (log?.records ?? []).map((record) => ({
         ...record,
@@ -123,4 +172,13 @@ export function laneStatus(lane: Lane): EntityStatus[] {
       })),
     }
   })
+}
+
+/** A status as a MONITOR may see it. */
+export function withoutKeys(status: PipelineStatus): PipelineStatus {
+  const entities = status.entities.map(({ failing, ...rest }) => ({
+    ...rest,
+    failing: failing && { ...failing, key: undefined },
+  }))
+  return { ...status, entities }
 }

@@ -1,9 +1,12 @@
 import { randomUUID } from 'node:crypto'
-import type { Source } from '../../sdk/index.js'
-import { errorMessage, sleep, suggest } from '../../sdk/kit/index.js'
+import { errorKind, type Source } from '../../sdk/index.js'
+import { errorMessage, sleep } from '../../sdk/kit/index.js'
 import { Refusal } from '../common/refusal.js'
 import type { EntitySpec } from '../config/setup.js'
 import type { ParkedEntry, Parking } from '../delivery/parking.js'
+import type { FailingJob } from '../delivery/scheduler.js'
+import { sentence } from './divergence.js'
+import { entitiesOf } from './entity-views.js'
 import type { Lane } from './lane.js'
 import type { TargetLanes } from './target-lanes.js'
 import { targetStatus } from './target-status.js'
@@ -126,21 +129,34 @@ export class TargetControl {
     return stopped.flatMap(({ ids }) => ids).length
   }
 
-  /** Parks the row that blocks each lane now. Returns how many there were. */
-  async parkBlocking(): Promise<number> {
+  /** Parks the row that blocks each lane now. Returns how many there were. Without `force`, only rows that were rejected. */
+  async parkBlocking(force = false): Promise<number> {
     await this.#failuresKnown()
-    const blocked = this.target.lanes.filter((lane) => lane.failingJobs.length > 0)
+    const { spec, pipeline, lanes } = this.target
+    const blockerOf = ({ failingJobs }: Lane): FailingJob | undefined =>
+      failingJobs.find(({ error }) => errorKind(error) === 'rejected') ?? (force ? failingJobs[0] : undefined)
+    const blocked = lanes.filter(blockerOf)
+    const outage = lanes.find(({ failingJobs }) => failingJobs.length > 0)
+    const [failing] = outage?.failingJobs ?? []
+    if (blocked.length === 0 && outage && failing) {
+      const cause = sentence(outage.describe([failing.job], failing.error).replace(/\.$/, ''))
+      throw new Refusal(
+        'CONFLICT',
+        `"${spec.name}" has rejected no row. It is failing, and the next row may fail as well: ${cause} If this one row is the cause, run "courier parked add ${pipeline.name}/${spec.name} --force".`,
+      )
+    }
     return this.#whileStopped(blocked, async () => {
       let count = 0
-      for (const { failingJobs, options } of blocked) {
-        const [first] = failingJobs
-        if (!first) continue
-        await options.parking.park(first.job, 'rejected', errorMessage(first.error)).catch((error) => {
-          throw new Refusal('CONFLICT', `${errorMessage(error)}.`)
-        })
+      for (const lane of blocked) {
+        const { job, error } = blockerOf(lane) ?? {}
+        if (!job) continue
+        const { parked, isNew } = await lane.options.parking
+          .park(job, errorKind(error) === 'rejected' ? 'rejected' : 'aside', errorMessage(error))
+          .catch((failure) => Promise.reject(new Refusal('CONFLICT', `${errorMessage(failure)}.`)))
+        if (parked) lane.parked(job, parked, isNew)
         count++
       }
-      if (count === 0) throw new Refusal('CONFLICT', `No row blocks "${this.target.spec.name}" now.`)
+      if (count === 0) throw new Refusal('CONFLICT', `No row blocks "${spec.name}" now.`)
       return count
     })
   }
@@ -150,7 +166,7 @@ export class TargetControl {
     return this.#withParked(numbers, (parking, entries) => {
       // A row that waits for its parent is held with no rejected row before it, and its newest state may name another parent.
       const waiting = entries.filter(({ state }) => latest || state !== 'held').map(({ number }) => number)
-      return parking.update(waiting, { state: 'held', latest })
+      return parking.update(waiting, { state: 'held', latest, catchesUp: undefined })
     })
   }
 
@@ -177,17 +193,7 @@ export class TargetControl {
 
   /** All entities, or those with this source or target table. */
   #entitiesOf(table: string | undefined): EntitySpec[] {
-    const { name, entities } = this.target.spec
-    const chosen = entities.filter(({ source, target }) => [undefined, source, target].includes(table))
-    if (chosen.length > 0) return chosen
-    const hint =
-      table === undefined
-        ? ''
-        : suggest(
-            table,
-            entities.flatMap(({ source, target }) => [source, target]),
-          )
-    throw new Refusal('NOT_FOUND', `"${name}" has no entity for ${table ?? 'any table'}.${hint}`)
+    return entitiesOf(this.target.spec.entities, table, this.target.spec.name)
   }
 
   /** A lane that has just come from another node knows what stops it only once it has tried again. */

@@ -18,15 +18,15 @@ import { LazyAgent } from './lazy-agent.js'
 import { type EntityStatus, laneStatus } from './status.js'
 
 /** What a target's lanes get from their pipeline. */
-export type PipelineContext = Pick<LaneOptions, 'sourceId' | 'source' | 'checkpoints' | 'commit'> & {
+export type PipelineContext = Pick<
+  LaneOptions,
+  'sourceId' | 'prefix' | 'allEntities' | 'source' | 'checkpoints' | 'commit'
+> & {
   readonly name: string
-  readonly hasPatterns: boolean
-  /** Begins the pipeline's keys in the store. */
-  readonly prefix: string
 }
 
 /** What a target's lanes get from the hub. */
-export interface TargetOptions extends Pick<LaneOptions, 'redact' | 'maskedColumns'> {
+export interface TargetOptions extends Pick<LaneOptions, 'redact' | 'maskedColumns' | 'history' | 'events'> {
   readonly store: Store
   readonly cluster: ClusterNode | undefined
   readonly hosts: AgentHosts
@@ -86,8 +86,8 @@ export class TargetLanes {
     if (options.cluster) return target
     target.paused = await target.isPausedInStore()
     for (const name of target.laneNames) target.lanes.push(await target.#loadLane(name, undefined))
-    // A new table restarts the lanes unasked, which must not wipe the other entities' counts.
-    const earlier = context.hasPatterns ? (replaced?.lanes.flatMap(laneStatus) ?? []) : []
+    // The counts are since the hub started, so a change of configuration must not wipe them.
+    const earlier = replaced?.lanes.flatMap(laneStatus) ?? []
     for (const lane of target.lanes) resumeLogs(lane, earlier)
     return target
   }
@@ -143,7 +143,7 @@ export class TargetLanes {
     lane.start()
   }
 
-  loadParking(name: string, store = this.options.store): Promise<Parking> {
+  async loadParking(name: string, store = this.options.store): Promise<Parking> {
     const [place, { length }] = [this.laneNames.indexOf(name), this.laneNames]
     // From the clock, so that a number which a person has seen never comes to mean another row. Each lane has its own
     // share of the numbers, since lanes on different nodes can't take turns.
@@ -156,7 +156,10 @@ export class TargetLanes {
     const redact = (cause: string, job: Job): string =>
       this.lane(name)?.describe([job], cause) ?? this.options.redact(cause)
     const limits = { maxParked: this.spec.delivery.maxParked, redact, nextNumber }
-    return Parking.load(store, this.pipeline.prefix, readerName(this.spec.name, name), limits)
+    const reader = readerName(this.spec.name, name)
+    const parking = await Parking.load(store, this.pipeline.prefix, reader, limits)
+    parking.keySpaceOf = (entity) => this.pipeline.checkpoints.saved.get(reader)?.[entity]?.keySpace ?? ''
+    return parking
   }
 
   async #loadLane(name: string, lease: Lease | undefined): Promise<Lane> {
@@ -175,6 +178,8 @@ export class TargetLanes {
       store: lease?.store ?? options.store,
       lease,
       redact: options.redact,
+      history: options.history,
+      events: options.events,
       log: options.log.child({ ...labels, lane: name }),
       metrics: options.metrics.scope(labels),
       maskedColumns: options.maskedColumns,

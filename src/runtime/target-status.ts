@@ -47,7 +47,9 @@ async function reportedStatus(target: TargetLanes, lane: string, paused: boolean
       const status = known ?? startingStatus(target.spec.name, entity)
       if (outage) return { ...status, state: 'error', error: outage }
       const runs = cluster?.holderOf(lease) !== undefined && status.state !== 'paused'
-      return runs && !paused ? status : { ...status, state: paused ? 'paused' : 'starting', error: undefined }
+      return runs && !paused
+        ? status
+        : { ...status, state: paused ? 'paused' : 'starting', error: undefined, failing: undefined }
     })
 }
 

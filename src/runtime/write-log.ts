@@ -17,6 +17,8 @@ export class WriteLog {
   readonly counts: Record<ChangeOutcome, number> = { delivered: 0, filtered: 0, parked: 0, failed: 0 }
   /** Newest last. */
   readonly records: WriteRecord[] = []
+  /** When its last write succeeded, in milliseconds since 1970. */
+  deliveredAt = 0
   readonly #counters: Record<ChangeOutcome, (rows: number) => void>
   /** Consecutive successes between two checkpoints make one record. */
   #growing: WriteRecord | undefined
@@ -43,8 +45,9 @@ export class WriteLog {
     this.#counters[outcome](rows)
   }
 
-  consumed(rows: number, durationMs: number): void {
+  consumed(rows: number, durationMs: number, at = Date.now()): void {
     this.count('delivered', rows)
+    this.deliveredAt = at
     this.#growing ??= this.#add({ outcome: 'consumed', rows: 0, durationMs: 0 })
     this.#growing.rows += rows
     this.#growing.durationMs += durationMs

@@ -5,7 +5,7 @@ import { entriesUnder } from '../../sdk/kit/index.js'
 export interface Store {
   get<T>(key: string): Promise<T | undefined>
   list<T>(prefix: string): AsyncIterable<[key: string, value: T]>
-  /** Atomic, in call order, and durable on return. `null` deletes. */
+  /** Atomic, in call order, and durable on return. `null` deletes, and a Buffer is taken to be JSON already. */
   write(entries: readonly StoreEntry[]): Promise<void>
 }
 
@@ -25,7 +25,12 @@ export function storeOn(database: Database): Store {
     },
 
     write: (entries) =>
-      database.write(entries.map(([key, value]) => [key, value === null ? null : Buffer.from(JSON.stringify(value))])),
+      database.write(
+        entries.map(([key, value]) => [
+          key,
+          value === null || Buffer.isBuffer(value) ? value : Buffer.from(JSON.stringify(value)),
+        ]),
+      ),
   }
 }
 

@@ -155,7 +155,7 @@ test('a blocking row is parked, listed, replayed and discarded by hand', async (
     /^\d+ {2}rejected .*"bad".*\n.*422.*\n\d+ {2}held .*"held"/,
   )
   await run('parked', 'replay', 'p/api')
-  await hub.failing(/422/)
+  await expect.poll(hub.parked).toMatchObject([{ state: 'rejected', tries: expect.any(Number) }, { state: 'held' }])
   const [{ id }] = JSON.parse((await run('parked', 'list', 'p/api', '--json')).stdout)
   expect((await run('parked', 'discard', 'p/api', String(id))).stdout).toBe('Discarded 1 row.\n')
   await expect.poll(hub.parked).toEqual([])

@@ -59,7 +59,8 @@ function sessionOf({ changes, write, parking, checkpoint, stop, plan, delivery, 
     entities: [],
     wasAltered: async () => false,
     tried() {},
-    counted() {},
+    filtered() {},
+    parked() {},
   })
 }
 
