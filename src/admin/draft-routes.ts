@@ -2,6 +2,7 @@ import { Refusal } from '../common/refusal.js'
 import { ConfigError } from '../config/document.js'
 import { resolveSetup } from '../config/resolve.js'
 import { mapPipelineSecrets, unmasked } from '../config/secrets.js'
+import { confineNewFiles } from '../reconcile/confine-files.js'
 import { describeErrors } from '../reconcile/inspect.js'
 import { previewTarget } from '../reconcile/preview.js'
 import { type Route, route } from './route.js'
@@ -38,6 +39,14 @@ export const draftRoutes: Route[] = [
       const { setup, errors } = await resolveSetup(loaded, [...plugins.values()], { ...stored, pipelines: [draft] })
       const spec = setup.pipelines.find((other) => other.name === name)
       if (!spec) throw new ConfigError(describeErrors(errors, loaded, setup))
+      // A saved pipeline may go on using its own files, so the draft counts as that one.
+      confineNewFiles(runtime.running, {
+        document: loaded,
+        setup: {
+          ...setup,
+          pipelines: setup.pipelines.map((each) => (each === spec ? { ...spec, name: secretsOf ?? name } : each)),
+        },
+      })
       const [target] = spec.targets
       if (!target) throw new Refusal('BAD_REQUEST', 'The pipeline has no target to preview.')
       // A source that keeps no rows has none to show, but its mapping can still be validated.
