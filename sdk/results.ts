@@ -32,6 +32,9 @@ export interface RowResult {
 /** What a `write` under any other plan may return. */
 export type WriteResult = Pick<RowResult, 'status'>
 
+// biome-ignore lint/suspicious/noConfusingVoidType: Most targets return nothing. Only a plan with `rowResults` gives a list.
+export type Written = void | WriteResult | readonly RowResult[]
+
 export interface WriteMembers {
   /** Under `Plan.idSpace`: the stored id. It is null if the row is known to have no record, and absent if nothing is known. */
   readonly assignedId?: string | null | undefined

@@ -3,6 +3,7 @@ import type { RowSelection } from '../runtime/entity-views.js'
 import { listParked, PARKED_PAGE } from '../runtime/parked-rows.js'
 import { parseKey } from '../runtime/row-keys.js'
 import { TargetControl } from '../runtime/target-control.js'
+import { trace } from '../runtime/trace.js'
 import { type Call, type Route, route } from './route.js'
 
 export const TARGET = '/pipelines/:pipeline/agents/:agent'
@@ -41,6 +42,19 @@ const numberIn = ({ query }: Call, name: string): number | undefined => (query(n
 
 export const deliveryRoutes: Route[] = [
   ...pauseRoutes,
+  {
+    method: 'GET',
+    path: '/pipelines/:pipeline/trace',
+    access: 'read',
+    summary:
+      "What has become of a row's changes (`?key=id%3D4711`), or of one change (`?sequence=`). `?target=` and `?table=` narrow it.",
+    handle: (call) =>
+      trace(call.runtime, call.param('pipeline'), {
+        ...selectionOf(call),
+        sequence: call.query('sequence')?.trim(),
+        target: call.query('target'),
+      }),
+  },
   route({
     method: 'POST',
     path: `${TARGET}/resync`,
@@ -91,7 +105,7 @@ export const deliveryRoutes: Route[] = [
     path: `${TARGET}/parked`,
     access: 'write',
     summary: 'Park the rejected row that blocks each lane now. With `?force=true`, also one that fails in another way.',
-    handle: async (call) => ({ rows: await onTarget(call, (target) => target.parkBlocking(call.force)) }),
+    handle: async (call) => ({ rows: await onTarget(call, (target) => target.parkBlocking(call.force === true)) }),
   },
   route({
     method: 'POST',

@@ -1,18 +1,10 @@
 import { Readable } from 'node:stream'
 import { BACK_UP_POSTGRES, backupStream } from '../backup/archive.js'
 import { Refusal } from '../common/refusal.js'
-import { mayUse, reaches } from '../config/access-model.js'
-import { type PipelineStatus, withoutKeys } from '../runtime/status.js'
+import { reaches } from '../config/access-model.js'
 import { DataDir } from '../store/local/data-dir.js'
-import { type Call, type Route, withWarnings } from './route.js'
-
-async function statusFor(
-  { runtime, principal }: Pick<Call, 'runtime' | 'principal'>,
-  name: string,
-): Promise<PipelineStatus> {
-  const status = await runtime.pipeline(name).status()
-  return mayUse(principal.user.role, 'read') ? status : withoutKeys(status)
-}
+import { type Route, withWarnings } from './route.js'
+import { statusFor } from './shown-status.js'
 
 export const hubRoutes: Route[] = [
   {

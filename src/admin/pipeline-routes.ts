@@ -9,6 +9,7 @@ import { exportConfig, maskedStored } from '../reconcile/export.js'
 import { discoverWithin } from '../reconcile/inspect.js'
 import { readGiven } from './given-settings.js'
 import { type Call, jsonObject, type Route, route, withWarnings } from './route.js'
+import { statusFor } from './shown-status.js'
 import { requireCurrent, versioned } from './versions.js'
 
 /** A plugin as `GET /plugins` lists it. */
@@ -30,7 +31,7 @@ const DISCOVERY_MS = 15_000
 /** The pipeline's status, with the `ETag` of its configuration. */
 async function statusOf(call: Call, name: string, more?: object, status?: number): Promise<Response> {
   const pipeline = call.runtime.pipeline(name)
-  return versioned(call, pipeline.spec.written, { ...(await pipeline.status()), ...more }, status)
+  return versioned(call, pipeline.spec.written, { ...(await statusFor(call, name)), ...more }, status)
 }
 
 /** The pipeline that the request changes. */

@@ -33,10 +33,7 @@ export function parseTarget(name: string): string {
   return name
 }
 
-/** A query string. A list gives its name once for each item, and an undefined value is left out. */
-export function queryOf(values: Record<string, string | number | readonly string[] | undefined>): string {
-  const pairs = Object.entries(values).flatMap(([name, value]) =>
-    [value ?? []].flat().map((item): [string, string] => [name, String(item)]),
-  )
-  return String(new URLSearchParams(pairs))
-}
+/** The two names in a `PIPELINE/TARGET` that `parseTarget` has passed. */
+export const targetOf = (name: string): [pipeline: string, target: string] => namesOf(name) as [string, string]
+
+export const TARGET = ['<target>', 'PIPELINE/TARGET', parseTarget] as const

@@ -35,6 +35,8 @@ export interface EntityCheckpoint {
   copyAfter?: Position | undefined
   /** A copy or a repair brings newer rows than the changes up to here, so only their removals are delivered. */
   supersededUntil?: Position | undefined
+  /** After `resync --since`: the changes up to `until` were delivered before the time `at`, and now go under new ids. */
+  resent?: { readonly until: Position; readonly at: number } | undefined
   /** What the source's last review returned. */
   state?: string | undefined
   /** What the source has reported and the lane has yet to act on. */

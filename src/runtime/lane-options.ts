@@ -16,7 +16,8 @@ export interface LaneOptions {
   readonly sourceId: string
   /** Begins the pipeline's keys in the store. */
   readonly prefix: string
-  readonly source: { readonly spec: SourceSpec; readonly agent: LazyAgent<Source> }
+  /** The two specs take up new definitions while the lane runs, as long as its own stay the same. */
+  readonly source: { spec: SourceSpec; readonly agent: LazyAgent<Source> }
   readonly target: { readonly spec: TargetSpec; readonly agent: LazyAgent<Target>; readonly rateLimiter: RateLimiter }
   readonly entities: readonly EntitySpec[]
   /** Those of all the pipeline's targets, whose masks apply to the rows that they share. */

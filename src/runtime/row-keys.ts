@@ -49,6 +49,15 @@ export function keyShown(
   return columns?.length ? shownKey(after ?? {}, namesOf(columns), isMasked) : undefined
 }
 
+/** As `keyShown`, from what `keyTextOf` gave. */
+export function shownKeyText(text: string, names: readonly string[], isMasked: (column: string) => boolean): ShownKey {
+  const values = names.length === 1 ? [text] : text.split('\0')
+  const row = Object.fromEntries(
+    names.map((name, place) => [name, values[place] === '\u0001' ? null : (values[place] ?? '')]),
+  )
+  return shownKey(row, names, isMasked)
+}
+
 export const describeKey = (key: Readonly<ShownKey>): string =>
   Object.entries(key)
     .map(([name, value]) => `${name}=${value}`)

@@ -67,6 +67,8 @@ export interface EntityStatus {
   readonly compared?: number | undefined
   /** Changes that wait at the source. Absent when it can't tell. */
   readonly lag?: number | undefined
+  /** The age of the oldest undelivered change, or 0 if none waits. Absent when the source can't be asked. */
+  readonly lagSeconds?: number | undefined
   /** From a source that measures its log in place of counting changes. */
   readonly lagBytes?: number | undefined
   /** Parked and held rows. */

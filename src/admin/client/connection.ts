@@ -7,7 +7,7 @@ import { ConfigError } from '../../config/document.js'
 /** Carries one request to the admin API: over a socket for the CLI, and within the process for an embedded hub. */
 export type Transport = (method: string, path: string, json?: string) => Promise<{ status: number; content: Readable }>
 
-type Query = Readonly<Record<string, string | number | Force | undefined>>
+type Query = Readonly<Record<string, string | number | Force | readonly string[] | undefined>>
 
 /** Turns values into requests, and problem documents back into the errors that they came from. */
 export class Connection {
@@ -39,6 +39,8 @@ export function agentPath(pipeline: string, agent?: string): string {
 }
 
 export function withQuery(path: string, query: Query): string {
-  const given = Object.entries(query).flatMap(([name, value]) => (value === undefined ? [] : [[name, String(value)]]))
+  const given = Object.entries(query).flatMap(([name, value]) =>
+    [value ?? []].flat().map((item) => [name, String(item)]),
+  )
   return given.length === 0 ? path : `${path}?${new URLSearchParams(given as [string, string][])}`
 }

@@ -19,7 +19,7 @@ export class HistorySweeper {
   #written = 0
 
   constructor(
-    private readonly store: Store,
+    readonly store: Store,
     private readonly prefixes: () => readonly string[],
     private readonly log: Logger,
   ) {}
