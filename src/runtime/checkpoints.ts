@@ -1,8 +1,7 @@
-import type { Cursor, Position, SilentChange, TableId } from '../../sdk/index.js'
+import type { Column, Cursor, Position, SilentChange, TableId } from '../../sdk/index.js'
 import { oneAtATime } from '../../sdk/kit/index.js'
 import type { PipelineSpec } from '../config/setup.js'
 import type { Store, StoreEntry } from '../store/store.js'
-import type { KeyColumn } from './row-keys.js'
 
 export interface SnapshotProgress {
   readonly resumeAt?: string | undefined
@@ -26,7 +25,7 @@ export interface EntityCheckpoint {
   /** The mapping has passed its check once, so a source column that is added later needs no place. */
   checked?: boolean
   /** The columns by which a person names a row. With them here, any node can find one while both agents are down. */
-  key?: readonly KeyColumn[] | undefined
+  key?: readonly Pick<Column, 'name' | 'type'>[] | undefined
   /** Entities of a lane that have the same one can address the same record. It is known once the lane has been prepared. */
   keySpace?: string | undefined
   /** The mapping as it was last prepared, to notice what has changed. */

@@ -1,17 +1,24 @@
 import { EventEmitter } from 'node:events'
 import type { Logger } from '../../sdk/index.js'
 import { errorMessage } from '../../sdk/kit/index.js'
-import type { Lane } from './lane.js'
 import type { ShownKey } from './row-keys.js'
-import { type EntityStatus, laneStates } from './status.js'
 
-interface EntityEvent extends Pick<EntityStatus, 'agent' | 'lane' | 'source' | 'target'> {
+export type EntityState = 'starting' | 'snapshot' | 'repairing' | 'streaming' | 'diverged' | 'paused' | 'error'
+
+interface EntityEvent {
   readonly pipeline: string
+  readonly agent: string
+  readonly lane: string
+  readonly source: string
+  readonly target: string
 }
 
-export interface StateEvent extends EntityEvent, Pick<EntityStatus, 'state' | 'error'> {
+export interface StateEvent extends EntityEvent {
+  readonly state: EntityState
+  /** Why it is in the state `error` or `diverged`, and what to do. */
+  readonly error?: string | undefined
   /** Absent in an entity's first event. */
-  readonly previous: EntityStatus['state'] | undefined
+  readonly previous: EntityState | undefined
 }
 
 export interface ParkedEvent extends EntityEvent {
@@ -34,11 +41,11 @@ const WATCH_MS = 100
 /** Tells listeners of the lanes that run on this node. A listener that throws is logged, and holds up no delivery. */
 export class RuntimeEvents {
   readonly #emitter = new EventEmitter({ captureRejections: true }).setMaxListeners(0)
-  #states = new Map<string, EntityStatus['state']>()
+  #states = new Map<string, EntityState>()
   #timer: NodeJS.Timeout | undefined
 
   constructor(
-    private readonly lanes: () => readonly Lane[],
+    private readonly current: () => readonly Omit<StateEvent, 'previous'>[],
     log: Logger,
   ) {
     this.#emitter.on('error', (error) => log.warn(`An event listener failed: ${errorMessage(error)}`))
@@ -68,16 +75,12 @@ export class RuntimeEvents {
   }
 
   #compare(): void {
-    const states = new Map<string, EntityStatus['state']>()
-    for (const lane of this.lanes()) {
-      const { pipeline, reader, name, target } = lane.options
-      for (const { entity, state, error } of laneStates(lane)) {
-        const id = `${pipeline}/${reader}/${entity.id}`
-        const previous = this.#states.get(id)
-        states.set(id, state)
-        const about = { pipeline, agent: target.spec.name, lane: name, source: entity.source, target: entity.target }
-        if (state !== previous) this.emit('state', () => ({ ...about, state, previous, error }))
-      }
+    const states = new Map<string, EntityState>()
+    for (const now of this.current()) {
+      const id = [now.pipeline, now.agent, now.source, now.target].join('\0')
+      const previous = this.#states.get(id)
+      states.set(id, now.state)
+      if (now.state !== previous) this.emit('state', () => ({ ...now, previous }))
     }
     this.#states = states
   }

@@ -14,7 +14,7 @@ import { HistorySweeper } from './history/sweeper.js'
 import { addLaneGauges } from './lane-gauges.js'
 import { PendingConfiguration } from './pending-configuration.js'
 import { Pipeline, type PipelineOptions } from './pipeline.js'
-import type { HubStatus } from './status.js'
+import { currentStates, type HubStatus } from './status.js'
 import { TableFinder } from './table-access.js'
 import { TargetControl } from './target-control.js'
 import type { TargetLanes } from './target-lanes.js'
@@ -63,7 +63,7 @@ export class Runtime {
     const [{ hubId }, { store }, { deadlines }] = [state, cluster ?? state, this]
     this.#cluster = cluster
     this.#tables = new TableFinder(state.sealer, maskedColumns)
-    this.events = new RuntimeEvents(() => this.targets.flatMap(({ lanes }) => lanes), log)
+    this.events = new RuntimeEvents(() => this.targets.flatMap(({ lanes }) => lanes.flatMap(currentStates)), log)
     this.history = new HistorySweeper(state.store, () => this.#pipelines.map(({ prefix }) => prefix), log)
     const { events, history } = this
     this.#pipelineOptions = {

@@ -5,6 +5,7 @@ import type { Owner } from '../config/stored.js'
 import type { FailingJob } from '../delivery/scheduler.js'
 import { type EntityCheckpoint, isRepairing } from './checkpoints.js'
 import { describeDivergences, subjectOf } from './divergence.js'
+import type { EntityState, StateEvent } from './events.js'
 import type { Lane } from './lane.js'
 import type { ShownKey } from './row-keys.js'
 import { waitingBehind } from './waiting-behind.js'
@@ -54,7 +55,7 @@ export interface EntityStatus {
   readonly target: string
   /** In a cluster: the node that runs its lane, if one does. */
   readonly node?: string | undefined
-  readonly state: 'starting' | 'snapshot' | 'repairing' | 'streaming' | 'diverged' | 'paused' | 'error'
+  readonly state: EntityState
   /** Why it is in the state `error` or `diverged`, and what to do. */
   readonly error?: string | undefined
   /** The row that fails now. A MONITOR gets no `key`. */
@@ -101,7 +102,7 @@ function runningState(checkpoint: EntityCheckpoint | undefined): EntityStatus['s
   return checkpoint.divergences ? 'diverged' : 'streaming'
 }
 
-interface EntityState extends Pick<EntityStatus, 'state' | 'error'> {
+interface LaneEntityState extends Pick<EntityStatus, 'state' | 'error'> {
   readonly entity: EntitySpec
   readonly failing: FailingJob | undefined
 }
@@ -119,7 +120,7 @@ function holderOf(lane: Lane, failingJobs: readonly FailingJob[], entity: string
   return failingJobs.find(holds)?.job.destination.entity
 }
 
-export function laneStates(lane: Lane): EntityState[] {
+function laneStates(lane: Lane): LaneEntityState[] {
   const { entities, target, pipeline } = lane.options
   const paused = lane.options.isPaused()
   const { failure, failingJobs } = lane
@@ -140,6 +141,19 @@ export function laneStates(lane: Lane): EntityState[] {
     ]
     return { entity, failing, state: error ? 'error' : running, error: errors.filter(Boolean).join(' ') || undefined }
   })
+}
+
+export function currentStates(lane: Lane): Omit<StateEvent, 'previous'>[] {
+  const { pipeline, name, target } = lane.options
+  return laneStates(lane).map(({ entity, state, error }) => ({
+    pipeline,
+    agent: target.spec.name,
+    lane: name,
+    source: entity.source,
+    target: entity.target,
+    state,
+    error,
+  }))
 }
 
 /** All but the lag, which only the source can tell. */
