@@ -14,7 +14,12 @@ const libraries = {
 
 export default defineConfig([
   {
-    entry: { ...libraries, cli: 'src/cli/main.ts', 'http-thread': 'plugins/http/thread.ts' },
+    entry: {
+      ...libraries,
+      cli: 'src/cli/main.ts',
+      'listener-thread': 'plugins/courier/source/threads/main.ts',
+      'http-thread': 'plugins/http/thread.ts',
+    },
     dts: { entry: libraries },
     format: 'esm',
     target: 'node20',

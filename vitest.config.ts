@@ -27,6 +27,7 @@ export default defineConfig({
     isolate: false,
     expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 20 } },
     // A file's suffix chooses its project. A scaled file runs twice: small in integration, and at full size in soak.
+    // The listener's tests run twice too, the second time on listener threads.
     projects: [
       { extends: true, test: { name: 'unit', include: ['test/**/*.unit.test.ts'] } },
       {
@@ -36,6 +37,15 @@ export default defineConfig({
           include: ['test/**/*.test.ts'],
           exclude: ['**/*.{unit,soak}.test.ts', '**/node_modules/**'],
           globalSetup,
+        },
+      },
+      {
+        extends: true,
+        test: {
+          name: 'threads',
+          include: ['test/plugins/courier/source/{keeps-values,listener,senders,sql-endpoints}.test.ts'],
+          globalSetup,
+          env: { COURIER_TEST_SERVER_THREADS: '2' },
         },
       },
       {

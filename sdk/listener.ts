@@ -76,7 +76,7 @@ export interface HostMembers<Table, Row> {
   readonly trial?: AbortSignal | undefined
   /** Set in a cluster, where the agent is open on every node. */
   readonly cluster?: Cluster | undefined
-  /** Tells whether a bearer token may call this agent. It is cheap and always current, so don't cache the result. */
+  /** Tells whether a bearer token may call this agent. It is cheap and always current. Keep the result only as its `lease` allows. */
   authorize(token: string): Verdict
   /** Finds a table of an agent that has `rows`: `NAME` in this pipeline, or `PIPELINE/NAME`. Call it for each request. */
   table(agent: string, table: string): Promise<TableAccessOf<Table, Row>>
@@ -107,8 +107,15 @@ export interface ExampleRequest {
 }
 
 export type Verdict =
-  | ({ readonly allowed: true; readonly mayWrite: boolean } & Caller)
+  | ({ readonly allowed: true; readonly mayWrite: boolean; readonly lease?: VerdictLease } & Caller)
   | { readonly allowed: false; readonly status: 401 | 403; readonly reason: string }
+
+/** A verdict stands while `revision[0]` equals `seen` and `Date.now()` is below `until`. Any thread may read `revision`. */
+export interface VerdictLease {
+  readonly revision: Int32Array
+  readonly seen: number
+  readonly until: number
+}
 
 export interface Caller {
   /** The ids of the tokens that this one was rotated from, and then its own. The first is the caller's permanent name. */

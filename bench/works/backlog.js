@@ -3,9 +3,10 @@ import { join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
 import { courier } from '../contenders/courier.js'
 import { startFastApi } from '../fixtures/apis.js'
+import { small } from '../fixtures/bodies.js'
+import { sender } from '../fixtures/requests.js'
 import { interleave } from '../fixtures/rounds.js'
 import { until } from '../fixtures/scope.js'
-import { loader } from '../fixtures/wrk.js'
 import { checkArrivals } from './delivery.js'
 
 const SIZES = { '10 M': 10_000_000, '1 M': 1_000_000 }
@@ -35,7 +36,7 @@ async function filled(scope, size) {
 async function backlog(scope, { rounds, seconds }) {
   const backlogs = {}
   for (const [name, size] of Object.entries(SIZES)) backlogs[name] = await filled(scope, size)
-  const load = loader(scope, { connections: 64 })
+  const load = sender(scope, small().requests)
   const intake = await interleave(backlogs, rounds, async ({ hub }) => ({
     'intake, rows/s': (await load(hub.url, hub.token, seconds)).rate,
   }))

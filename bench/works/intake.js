@@ -1,22 +1,21 @@
 import { courier, courierCluster } from '../contenders/courier.js'
 import { bareServer as bare, bullmq, postgres } from '../contenders/peers.js'
-import { interleave, startAll } from '../fixtures/rounds.js'
+import { bulks, small } from '../fixtures/bodies.js'
+import { measureRequests, sender } from '../fixtures/requests.js'
+import { startAll } from '../fixtures/rounds.js'
 import { makeIdentity, slowDisk } from '../fixtures/servers.js'
-import { loader } from '../fixtures/wrk.js'
 
 const ALL = { Courier: courier, BullMQ: bullmq, PostgreSQL: postgres, bare }
 
+const onTwoThreads = async (scope, options) =>
+  Object.assign(await courier(scope, { ...options, limits: { serverThreads: 2 } }), { threads: 2 })
+
 function intake(starters, optionsIn) {
-  return async (scope, { rounds, seconds }) => {
+  return async (scope, settings) => {
     const options = optionsIn(scope)
-    const load = loader(scope, options)
-    return interleave(await startAll(scope, starters, options), rounds, async ({ url, token, stored }, name) => {
-      const before = await stored()
-      const { rows, rate } = await load(url, token, seconds)
-      const found = (await stored()) - before
-      if (found < rows) throw new Error(`${name} accepted ${rows} rows and holds ${found}.`)
-      return { 'rows/s': rate }
-    })
+    const { perRequest, connections } = options
+    const send = sender(scope, perRequest ? bulks(perRequest) : small().requests, connections)
+    return measureRequests(await startAll(scope, starters, options), settings, { send, perRequest })
   }
 }
 
@@ -24,6 +23,9 @@ export const intakeWorks = {
   'Intake, 1 connection': intake(ALL, () => ({ connections: 1 })),
   'Intake, 64 connections': intake(ALL, () => ({ connections: 64 })),
   'Intake, 256 connections': intake(ALL, () => ({ connections: 256 })),
+  'Intake on two threads': intake({ Courier: onTwoThreads, 'one thread': courier, BullMQ: bullmq, bare }, () => ({
+    connections: 64,
+  })),
   'Intake by a cluster node': intake({ Courier: courierCluster, PostgreSQL: postgres, bare }, () => ({
     connections: 64,
   })),

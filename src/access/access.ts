@@ -51,6 +51,8 @@ export class Access {
   readonly removedUsers = new Set<string>()
   readonly tokens = new Map<string, Token>()
   readonly #byHash = new Map<string, Token>()
+  /** It rises with each change, which ends the leases of all verdicts at once, in every thread. */
+  readonly #revision = new Int32Array(new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT))
 
   readonly #mutex = oneAtATime()
 
@@ -82,6 +84,7 @@ export class Access {
         all<string>('removed-user/'),
         all<Token>('token/'),
       ])
+      Atomics.add(this.#revision, 0, 1)
       for (const known of [this.users, this.removedUsers, this.tokens, this.#byHash]) known.clear()
       for (const user of users) this.users.set(user.name, user)
       for (const name of removed) this.removedUsers.add(name)
@@ -109,6 +112,7 @@ export class Access {
       ...removedTokens.map((token) => [`token/${token.id}`, null] as const),
       ...removedUsers.flatMap((name) => [[`user/${name}`, null] as const, [`removed-user/${name}`, name] as const]),
     ])
+    Atomics.add(this.#revision, 0, 1)
     for (const user of users) this.users.set(user.name, user)
     for (const token of tokens) this.#remember(token)
     for (const { id, hash } of removedTokens) {
@@ -151,6 +155,8 @@ export class Access {
         : user.role === 'MONITOR' && "The token's owner is a MONITOR."
     if (reason) return { allowed: false, status: 403, reason }
     const { tokenIds, collections, joins } = callerOf(token)
-    return { allowed: true, tokenIds, collections, joins, mayWrite: mayWrite(user.role) }
+    const until = token.expiresAt ? Date.parse(token.expiresAt) : Number.POSITIVE_INFINITY
+    const lease = { revision: this.#revision, seen: Atomics.load(this.#revision, 0), until }
+    return { allowed: true, tokenIds, collections, joins, mayWrite: mayWrite(user.role), lease }
   }
 }

@@ -67,6 +67,16 @@ describe.skipIf(lacks('TLS', 'openssl', 'keytool'))('TLS', () => {
     await expect(loadIdentity({ path: pki.path(file), password: PASSWORD, ...rest })).rejects.toThrow(message)
   })
 
+  test('listener threads serve the certificate, and the next one after a reload', async () => {
+    const config = (file) =>
+      onePipeline(httpSource(orderEndpoints(), { serverThreads: 2, inboundTlsKeystorePath: pki.path(file) }), [])
+    const { hub } = await startHub(config('rsa.pem'))
+    const presented = () => Promise.all(Array.from({ length: 8 }, () => presentedAt(hub.listeners[0].url)))
+    expect(new Set(await presented())).toEqual(new Set(['rsa']))
+    await hub.reload({ config: config('ec.pem') })
+    expect(new Set(await presented())).toEqual(new Set(['ec']))
+  })
+
   test('SIGHUP reads the keystores again, and the CLI reaches an admin port that has TLS', async () => {
     const dir = tempDir()
     const install = (name) => copyFileSync(pki.path(`${name}.pem`), join(dir, 'server.pem'))

@@ -14,11 +14,17 @@ export function orderEndpoints(bindings = [NOTE]) {
 export const orderEntities = (target, more = {}) =>
   ['create', 'replace', 'remove'].map((name) => ({ source: `shop.${name}`, target, ...more }))
 
+/** Any port, and in the project `threads` more than one thread. */
+export const LISTENER = {
+  inboundPort: 0,
+  ...(process.env.COURIER_TEST_SERVER_THREADS && { serverThreads: Number(process.env.COURIER_TEST_SERVER_THREADS) }),
+}
+
 export function httpSource(endpoints = orderEndpoints(), settings = {}, collection = {}) {
   return {
     plugin: 'courier',
     tokens: [{ name: 'client', outputFile: 'client-token.json' }],
-    config: { inboundPort: 0, ...settings, courier: { collections: [{ name: 'shop', endpoints, ...collection }] } },
+    config: { ...LISTENER, ...settings, courier: { collections: [{ name: 'shop', endpoints, ...collection }] } },
   }
 }
 

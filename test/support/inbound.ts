@@ -1,12 +1,13 @@
 import { onTestFinished } from 'vitest'
 import courier from '../../plugins/courier/index.js'
 import { MemoryHost } from '../../sdk/testing/index.js'
+import { LISTENER } from './configs.js'
 import { call } from './hub.js'
 
 /** The HTTP Source in the in-memory host, serving /shop. */
 export async function openInbound(endpoints, { settings = {}, collection = {}, host = new MemoryHost() } = {}) {
   const source = await host.openSource(courier, {
-    inboundPort: 0,
+    ...LISTENER,
     ...settings,
     courier: { collections: [{ name: 'shop', endpoints, ...collection }] },
   })
@@ -22,6 +23,8 @@ export async function openInbound(endpoints, { settings = {}, collection = {}, h
     url: listener.url,
     send: (method, path, body = undefined, headers = {}) =>
       call(listener.url + path, { method, body, headers, token: host.token }),
+    /** As a scrape does, it first has the listener's threads report. */
+    metric: (name, labels) => host.metric('http_source_threads').then(() => host.metric(name, labels)),
     /** Every change that is queued. */
     async changes() {
       const count = (await source.backlog(cursors)).reduce((sum, { rows }) => sum + rows, 0)

@@ -4,9 +4,12 @@ import { nextLayout, renamesOf, type StoredColumn } from './layout.js'
 
 const FORMAT = 1
 
-type Names = ReadonlyMap<string, string>
+export type Names = ReadonlyMap<string, string>
+/** It has only the endpoints that have had a binding renamed. */
+export type NamesByTable = ReadonlyMap<TableId, Names>
 
-function translate(row: Row, names: Names): Row {
+export function renamed(row: Row, names: Names | undefined): Row {
+  if (!names) return row
   const result: Record<string, Row[string]> = {}
   for (const [name, value] of Object.entries(row)) result[names.get(name) ?? name] = value
   return result
@@ -80,8 +83,12 @@ export class StoredNames {
 
   /** A bound row as the queue holds it. */
   stored(table: TableId, row: Row): Row {
-    const names = this.#toStored.get(table)
-    return names ? translate(row, names) : row
+    return renamed(row, this.#toStored.get(table))
+  }
+
+  /** The names that `stored` goes by. Other definitions get another map. */
+  get toStored(): NamesByTable {
+    return this.#toStored
   }
 
   /** The queue's changes under the bindings' present names. */
@@ -94,7 +101,7 @@ export class StoredNames {
       const changes = batch.changes.map((change) => {
         const names = this.#toPresent.get(change.table)
         const side = change.after ? 'after' : 'before'
-        return names ? { ...change, [side]: translate(change[side] ?? {}, names) } : change
+        return names ? { ...change, [side]: renamed(change[side] ?? {}, names) } : change
       })
       yield { ...batch, changes }
     }

@@ -46,6 +46,10 @@ const IS_NULL = new InvalidValue('It is null. Send a value, or give the binding 
 const IS_EMPTY = new InvalidValue('It is empty. Fill it in, or give the binding "required: false" or a "defaultValue".')
 const NO_OPERATION = new InvalidValue('It must be Insert, Update or Delete.')
 
+/** Whether binding has failed on a value that looks like a mask, and perhaps on others. */
+export const refusesMask = (error: unknown): boolean =>
+  error instanceof Problem && (error.more.errors?.some(({ detail }) => detail === IS_MASK.message) ?? false)
+
 /** `itemsOf` finds the items of a bulk request. */
 export function compileBind(
   endpoint: InboundEndpoint,

@@ -1,16 +1,18 @@
-import { createServer, type Server } from 'node:http'
-import { createServer as createTlsServer, type Server as TlsServer } from 'node:https'
-import { invalid, type Listener } from '../../../sdk/index.js'
-import { closeServer, isLoopback, listen, loadIdentity } from '../../../sdk/kit/index.js'
-import type { Intake } from './intake.js'
+import { createServer } from 'node:http'
+import { createServer as createTlsServer } from 'node:https'
+import { type Host, invalid, type Listener } from '../../../sdk/index.js'
+import { isLoopback, listen, loadIdentity } from '../../../sdk/kit/index.js'
+import { Intake } from './intake.js'
+import { Load } from './load.js'
+import type { Outcomes } from './outcomes.js'
 import { sampleRequest } from './samples.js'
-import type { SourceSettings } from './settings.js'
+import { IntakeServer, type Serving } from './server.js'
+import { type SourceSettings, threadCount } from './settings.js'
+import { ThreadPool } from './threads/pool.js'
+import type { HubWriter } from './writer.js'
 
 export type TlsIdentity = Awaited<ReturnType<typeof loadIdentity>>
 
-/** Longer than the 60 s for which load balancers keep a connection, or theirs would race our close. */
-const KEEP_ALIVE_MS = 75_000
-const SWEEP_MS = 250
 const SUMMARY_MS = 60_000
 
 /** The listener's TLS identity, if it has one. Throws for a listener that would take tokens in the clear. */
@@ -26,54 +28,44 @@ export async function identityOf(settings: SourceSettings): Promise<TlsIdentity 
   )
 }
 
-export interface HttpListener extends Listener {
-  /** Takes new limits and a new certificate, and keeps its connections. */
-  retune(settings: SourceSettings, identity: TlsIdentity | undefined): void
+export interface HttpListener extends Listener, Serving {
+  /** Counts the threads that take connections, once they have reported every response so far. */
+  threads(): Promise<number>
 }
 
-export async function startListener(
-  intake: Intake,
-  unavailableReason: () => string | undefined,
-): Promise<HttpListener> {
-  const { settings, responses, uploads } = intake
+export async function startListener(host: Host, writer: HubWriter, reports: Outcomes): Promise<HttpListener> {
+  const { definitions } = writer
+  const { settings } = definitions
   const identity = await identityOf(settings)
-  const options = { keepAliveTimeout: KEEP_ALIVE_MS, connectionsCheckingInterval: 1000 }
-  const server: Server = identity
-    ? createTlsServer({ ...options, ...identity, handshakeTimeout: settings.requestTimeoutMs })
-    : createServer(options)
-  const retune: HttpListener['retune'] = ({ requestTimeoutMs, maxConnections }, renewed) => {
-    server.headersTimeout = requestTimeoutMs
-    // Bodies are timed by the sweep, which can respond with a problem document. This is for those that nobody reads.
-    server.requestTimeout = requestTimeoutMs + 5000
-    server.maxConnections = maxConnections
-    if (renewed) (server as TlsServer).setSecureContext(renewed)
-  }
-  retune(settings, undefined)
-  server.on('request', (request, response) => void intake.handle(request, response, false))
-  // Without this, Node would invite the body before the token is checked.
-  server.on('checkContinue', (request, response) => void intake.handle(request, response, true))
-  server.on('drop', () => responses.count(503, undefined, 'MAX_CONNECTIONS'))
-
   const address = { host: settings.inboundBindHost, port: settings.inboundPort, backlog: settings.acceptQueueSize }
-  const url = await listen(server, address, 'inboundPort')
-  // Running out of file descriptors fails an accept, and must not end the process.
-  server.on('error', () => responses.count(503, undefined, 'ACCEPT_FAILED'))
-  responses.closing = false
-  const timers = [setInterval(() => uploads.sweep(), SWEEP_MS), setInterval(() => responses.summarise(), SUMMARY_MS)]
+  const count = threadCount(settings)
+  const own = count > 1 ? undefined : new IntakeServer(new Intake(writer, reports, new Load(), definitions), identity)
+  const server = own?.server ?? (identity ? createTlsServer() : createServer())
+  const url = await listen(server, address, 'inboundPort').catch(async (error) => {
+    await own?.close(AbortSignal.abort())
+    throw error
+  })
+  const serving = own ?? (await ThreadPool.start({ host, writer, reports }, server, count, definitions, identity))
+  if (writer.definitions !== definitions) await serving.redefine(writer.definitions, identity)
+  const pool = serving instanceof ThreadPool ? serving : undefined
+  const summaries = setInterval(() => reports.summarise(), SUMMARY_MS)
   return {
     url,
-    trouble: unavailableReason,
-    retune,
+    trouble: () => pool?.trouble() ?? writer.unavailableReason(),
+    redefine: (...defined) => serving.redefine(...defined),
+    async threads() {
+      await pool?.flush()
+      return pool?.size ?? 1
+    },
     example() {
-      const { served, prefix } = intake.router
+      const { served, prefix } = writer.definitions.router
       const found = served.find(({ collection, endpoints }) => !collection.verify && endpoints.length > 0)
       return found?.endpoints[0] && sampleRequest(url + prefix, found.collection, found.endpoints[0])
     },
     async close(deadline) {
-      responses.closing = true
-      await closeServer(server, deadline)
-      for (const timer of timers) clearInterval(timer)
-      responses.summarise()
+      await serving.close(deadline)
+      clearInterval(summaries)
+      reports.summarise()
     },
   }
 }

@@ -8,6 +8,8 @@ import { InvalidValue } from './values.js'
 
 export const MAX_BULK_ITEMS = 10_000
 
+export const isRead = (method: string | undefined): boolean => method === 'GET' || method === 'HEAD'
+
 export function limitItems(count: number): void {
   if (count === 0) throw new Problem('BAD_BODY', 'The body holds no item.')
   if (count > MAX_BULK_ITEMS) throw new Problem('BODY_TOO_LARGE', `A request may hold ${MAX_BULK_ITEMS} items.`)

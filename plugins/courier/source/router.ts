@@ -67,7 +67,7 @@ export function endpointFor({ endpoints }: EndpointGroup, request: InboundReques
 /** The definitions, compiled once for each change to them. */
 export class Router {
   readonly prefix: string
-  readonly tables: TableId[] = []
+  readonly endpoints = new Map<TableId, CompiledEndpoint>()
   /** The collections that take signed requests. */
   readonly #signed: { readonly name: string; readonly base: string; readonly sender: Sender }[] = []
   readonly #router = FindMyWay({
@@ -101,7 +101,7 @@ export class Router {
         const group = known ?? { served: item, sender, endpoints: [] }
         const compiled = compileEndpoint(item, endpoint)
         group.endpoints.push(compiled)
-        this.tables.push(compiled.table)
+        this.endpoints.set(compiled.table, compiled)
         router.set(`${endpoint.httpVerb} ${pattern}`, group)
         const greets = sender?.scheme.openHandshake?.verb === 'GET' && pathOf(endpoint) !== '/openapi.json'
         if (!known) this.#router.on(greets ? [endpoint.httpVerb, 'GET'] : endpoint.httpVerb, pattern, () => {}, group)

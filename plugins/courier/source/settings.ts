@@ -4,12 +4,11 @@ import { inboundBlockSchema } from '../definitions/inbound.js'
 
 const count = { type: 'integer', minimum: 1 } as const
 const amount = { type: 'number', exclusiveMinimum: 0 } as const
-const jvmPool = 'it sizes a JVM thread pool, and this listener has none. Remove it.'
+const threads = { ...count, maximum: 64 } as const
 
 export const sourceSettingsSchema = {
   type: 'object',
   additionalProperties: false,
-  'x-refused': { serverThreads: jvmPool, acceptors: jvmPool },
   properties: {
     inboundPort: {
       type: 'integer',
@@ -39,6 +38,15 @@ export const sourceSettingsSchema = {
     inboundTlsKeystorePassword: { type: 'string', writeOnly: true, description: 'Its password.' },
     inboundTlsKeyAlias: { type: 'string', description: 'Which key, if it holds several.' },
     inboundAllowPlainHttp: { type: 'boolean', default: false, description: 'Listen beyond loopback without TLS.' },
+    serverThreads: {
+      ...threads,
+      default: 1,
+      description: 'How many threads take requests. More than one for each core gain nothing.',
+    },
+    acceptors: {
+      ...threads,
+      description: 'How many threads accept connections, at least. Each serves its own, so it raises `serverThreads`.',
+    },
     maxBodyKb: {
       ...count,
       maximum: 65536,
@@ -81,3 +89,7 @@ export const sourceSettingsSchema = {
 } as const
 
 export type SourceSettings = SettingsOf<typeof sourceSettingsSchema>
+
+/** Node can't pass a connection to another thread, so each thread that accepts also serves. */
+export const threadCount = ({ serverThreads, acceptors = 1 }: SourceSettings): number =>
+  Math.max(serverThreads, acceptors)

@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os'
 import { type Host, invalid, type Resource, type Source, type SourceRole, tableId } from '../../../sdk/index.js'
 import { errorMessage } from '../../../sdk/kit/index.js'
 import { secureContextOf } from '../../http/tls.js'
@@ -7,15 +8,16 @@ import { Queue } from '../queue/queue.js'
 import { timeOf } from '../queue/rows.js'
 import { StoredNames } from '../queue/stored-names.js'
 import { emptyAllowlists } from './callers.js'
-import { Intake } from './intake.js'
 import { type HttpListener, identityOf, startListener } from './listener.js'
+import { Outcomes } from './outcomes.js'
 import { onlyPolls, Pollers, pushed } from './poll/pollers.js'
 import { Router } from './router.js'
 import { Refusals } from './senders/refusals.js'
 import { withSenderDefaults } from './senders/sender.js'
-import { type SourceSettings, sourceSettingsSchema } from './settings.js'
+import { type SourceSettings, sourceSettingsSchema, threadCount } from './settings.js'
 import { SqlDuplicates } from './sql-duplicates.js'
 import { preflightSql } from './sql-endpoint.js'
+import { HubWriter } from './writer.js'
 
 /** What a bound socket can't change. */
 const socketOf = (settings: SourceSettings, served: readonly Served[]): string =>
@@ -25,6 +27,7 @@ const socketOf = (settings: SourceSettings, served: readonly Served[]): string =
         settings.inboundBindHost,
         settings.inboundPort,
         settings.acceptQueueSize,
+        threadCount(settings),
         !settings.inboundTlsKeystorePath,
       ].join()
 
@@ -45,6 +48,8 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
     'inboundTlsKeystorePath',
     'inboundTlsKeystorePassword',
     'inboundTlsKeyAlias',
+    'serverThreads',
+    'acceptors',
   ],
   tokensAt: ['courier', 'tokens'],
   emptyAllowlists: (settings) => emptyAllowlists(settings.courier.collections),
@@ -71,6 +76,7 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
         ...pushed(served).flatMap(defaultPaths),
         ...served.flatMap(unseenDeletions),
         ...served.flatMap(timeCursors),
+        ...idleThreads(settings),
       ],
     }
   },
@@ -89,11 +95,15 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
     const sqlDuplicates = await SqlDuplicates.open(host, settings).catch((error) =>
       queue.close().then(() => Promise.reject(error)),
     )
-    const intake = new Intake(host, queue, names, refusals, sqlDuplicates, router, settings)
+    const definitions = { revision: 0, router, settings, storedNames: names.toStored }
+    const writer = new HubWriter(host, queue, sqlDuplicates, definitions)
     const pollers = new Pollers({ host, queue, names })
     let listener: HttpListener | undefined
     let accepting = false
     reportQueue(host, queue)
+    host.metrics.gauge('http_source_threads', 'Threads that take requests.', async () =>
+      listener ? [{ value: await listener.threads() }] : [],
+    )
     return {
       async anchor(_reader, table) {
         const position = await retention.anchor(table)
@@ -116,10 +126,11 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
           ),
         ),
       destroy: async () => storage.destroy?.(),
-      notes: async () => [
-        ...(await pollers.notes()),
-        ...(await refusals.notes(served.map(({ collection }) => collection.name))),
-      ],
+
+      async notes() {
+        await listener?.threads()
+        return [...(await pollers.notes()), ...(await refusals.notes(served.map(({ collection }) => collection.name)))]
+      },
 
       async close() {
         await pollers.stop()
@@ -131,7 +142,8 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
       async listen() {
         const useStoredNames = await names.prepare(served, true)
         useStoredNames()
-        const http = onlyPolls(served) ? undefined : await startListener(intake, () => intake.unavailableReason())
+        writer.redefine({ ...writer.definitions, storedNames: names.toStored })
+        const http = onlyPolls(served) ? undefined : await startListener(host, writer, new Outcomes(host, refusals))
         listener = http
         accepting = true
         pollers.start(served)
@@ -152,10 +164,10 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
         const nextRouter = new Router(pushed(nextServed), next.inboundPathPrefix)
         const useNextNames = await names.prepare(nextServed, accepting)
         await pollers.stop()
-        listener?.retune(next, identity)
         served = nextServed
         useNextNames()
-        await intake.redefine(nextRouter, next)
+        writer.redefine({ router: nextRouter, settings: next, storedNames: names.toStored })
+        await listener?.redefine(writer.definitions, identity)
         if (accepting) pollers.start(served)
         // The hub also calls this while it starts, which is no one's word that the refusals are dealt with.
         if (accepting) refusals.dismiss()
@@ -194,6 +206,16 @@ const timeCursors = ({ collection, endpoints }: Served): string[] =>
       ({ name }) =>
         `${collection.name}.${name} is paged by a time, so the API may skip items that have the same time as a page's last. Name an id in "poll.next.lastItem" if it takes one.`,
     )
+
+function idleThreads(settings: SourceSettings): string[] {
+  const [threads, cores] = [threadCount(settings), availableParallelism()]
+  const setting = threads > settings.serverThreads ? 'acceptors' : 'serverThreads'
+  return threads > cores
+    ? [
+        `"${setting}" is ${threads}, which is more than this machine has cores, so some only take memory. Set it to ${cores}.`,
+      ]
+    : []
+}
 
 function refuseDiskLimit({ cluster }: Host, { minFreeDiskMb }: SourceSettings): void {
   if (!cluster || minFreeDiskMb === sourceSettingsSchema.properties.minFreeDiskMb.default) return

@@ -1,7 +1,9 @@
-import type { IncomingMessage } from 'node:http'
+import type { IncomingMessage, ServerResponse } from 'node:http'
 import { setTimeout } from 'node:timers/promises'
 import { promisify } from 'node:util'
 import { brotliDecompress, gunzip, inflate } from 'node:zlib'
+import { endOfTick } from '../../http/tick.js'
+import type { Load } from './load.js'
 import { Problem } from './problem.js'
 import type { SourceSettings } from './settings.js'
 
@@ -24,6 +26,7 @@ export interface Upload {
 const DEFAULT_BODY_KB = 1024
 const GRACE_MS = 5000
 const NO_BODY = Buffer.alloc(0)
+const CUT_SHORT = new Problem('BAD_BODY', 'The connection ended before the body did.')
 const INFLATERS = new Map([
   ['gzip', promisify(gunzip)],
   ['x-gzip', promisify(gunzip)],
@@ -34,24 +37,28 @@ const INFLATERS = new Map([
 /** The requests under way: how many, how large and how slow they may be. */
 export class Uploads {
   readonly #all = new Set<Upload>()
-  #bytes = 0
 
-  constructor(public limits: UploadLimits) {}
+  constructor(
+    public limits: UploadLimits,
+    private readonly load: Load,
+  ) {}
 
   /** Throws a Problem where the headers show that the request can't be taken. Else it must be released. */
   admit({ headers }: IncomingMessage, defaultKb = DEFAULT_BODY_KB): Upload {
     const maxBytes = (this.limits.maxBodyKb ?? defaultKb) * 1024
     if (Number(headers['content-length']) > maxBytes) throw tooLarge(maxBytes)
-    if (this.#all.size >= this.limits.maxInFlight)
+    if (this.load.total('requests') >= this.limits.maxInFlight)
       throw new Problem('OVERLOADED', 'Too many requests are under way ("maxInFlight").')
     const upload = { startedAt: performance.now(), maxBytes, bytes: 0, bound: false, fail: undefined }
     this.#all.add(upload)
+    this.load.add('requests', 1)
     return upload
   }
 
   release(upload: Upload): void {
     this.#all.delete(upload)
-    this.#bytes -= upload.bytes
+    this.load.add('requests', -1)
+    this.load.add('bytes', -upload.bytes)
   }
 
   /** Resolves when the requests that are bound by now have their responses. */
@@ -63,14 +70,36 @@ export class Uploads {
   /** Counts bytes that the request now holds in memory, and returns a Problem if there are too many in all. */
   charge(upload: Upload, bytes: number): Problem | undefined {
     upload.bytes += bytes
-    this.#bytes += bytes
-    if (this.#bytes <= this.limits.maxInFlightMb * 2 ** 20) return undefined
+    this.load.add('bytes', bytes)
+    if (this.load.total('bytes') <= this.limits.maxInFlightMb * 2 ** 20) return undefined
     return new Problem('OVERLOADED', 'The requests under way hold too many bytes ("maxInFlightMb").')
   }
 
-  /** The body's bytes as they were sent. */
-  read(request: IncomingMessage, upload: Upload): Promise<Buffer> {
+  /**
+   * The body's bytes as they were sent, at the end of a tick. Most bodies come with their headers, and are then taken whole,
+   * which spares the stream's events. A response has no socket while an earlier request of its connection is under way. Such
+   * a request takes the long way, or it could overtake that one.
+   */
+  read(request: IncomingMessage, { socket }: ServerResponse, upload: Upload): Promise<Buffer> {
+    if (!socket) return this.#stream(request, upload)
+    return endOfTick().then(() => {
+      if (!request.complete) return this.#stream(request, upload)
+      const length = request.readableLength
+      const problem = this.#take(upload, length)
+      if (problem) throw problem
+      const body: Buffer = request.read(length) ?? NO_BODY
+      if (body.length < length) throw CUT_SHORT
+      return body
+    })
+  }
+
+  #take(upload: Upload, bytes: number): Problem | undefined {
+    return upload.bytes + bytes > upload.maxBytes ? tooLarge(upload.maxBytes) : this.charge(upload, bytes)
+  }
+
+  #stream(request: IncomingMessage, upload: Upload): Promise<Buffer> {
     return new Promise((resolve, reject) => {
+      if (request.destroyed) return reject(CUT_SHORT)
       let chunks: Buffer[] = []
       const fail = (problem: Problem): void => {
         upload.fail = undefined
@@ -80,18 +109,18 @@ export class Uploads {
       upload.fail = fail
       request.on('data', (chunk: Buffer) => {
         if (!upload.fail) return
-        const problem =
-          upload.bytes + chunk.length > upload.maxBytes ? tooLarge(upload.maxBytes) : this.charge(upload, chunk.length)
+        const problem = this.#take(upload, chunk.length)
         if (problem) return fail(problem)
         // A body sent a byte at a time must not cost an object for each.
         if (chunks.push(chunk) % 1024 === 0) chunks.push(Buffer.concat(chunks.splice(-1023)))
       })
       request.on('end', () => {
         upload.fail = undefined
-        resolve(chunks.length > 1 ? Buffer.concat(chunks) : (chunks[0] ?? NO_BODY))
+        const body = chunks.length > 1 ? Buffer.concat(chunks) : (chunks[0] ?? NO_BODY)
         chunks = []
+        void endOfTick().then(() => resolve(body))
       })
-      request.on('error', () => fail(new Problem('BAD_BODY', 'The connection ended before the body did.')))
+      request.on('error', () => fail(CUT_SHORT))
     })
   }
 

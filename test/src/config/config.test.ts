@@ -164,7 +164,7 @@ test.each([
   [{ ...httpSource(), tokens: [] }, /no active token can call it/],
   [httpSource(undefined, {}, { allowlistEnabled: true, allowedTokenIds: ['tok_other'] }), /collections: \[shop\]/],
   [httpSource(undefined, {}, { verify: { scheme: 'github', secret: 'sssh-secret' } }), /takes POST only/],
-  [httpSource(undefined, { serverThreads: 8 }), /JVM/],
+  [httpSource(undefined, { serverThreads: 200 }), /serverThreads.*64/],
   [httpSource(undefined, { inboundBindHost: '0.0.0.0' }), /in the clear/],
 ])('an inbound source is refused: %#', async (source, message) => {
   expect(await errorsOf(onePipeline(source))).toMatch(message)

@@ -100,7 +100,7 @@ test('a route that chooses by a field refuses an array, reads each endpoint’s 
   for (const body of [[{ type: 'x' }], '{"type":', { type: 'x' }, 'type=x', { type: 'y' }])
     statuses.push((await send('POST', '/shop/in', body)).status)
   expect(statuses).toEqual([400, 400, 202, 202, 200])
-  expect(await host.metric('http_source_ignored_total')).toBe(1)
+  await expect.poll(() => host.metric('http_source_ignored_total')).toBe(1)
 })
 
 function withTokens(tokens, collections) {

@@ -73,7 +73,7 @@ test('a new queue numbers its rows above the clock and above every saved cursor,
 })
 
 test('paths, verbs and tokens get their statuses, as problem documents and in metrics', async () => {
-  const { send, url, host, changes, close } = await openInbound(
+  const { send, url, host, changes, close, metric } = await openInbound(
     [...orderEndpoints(), { name: 'named', path: '/files:put/{name}', bindings: [{ name: 'name', location: 'PATH' }] }],
     {
       settings: { inboundPathPrefix: 'api-inbound/' },
@@ -101,9 +101,9 @@ test('paths, verbs and tokens get their statuses, as problem documents and in me
     servers: [{ url: '/api-inbound/shop' }],
     paths: { '/orders/{id}': { put: { parameters: [{ name: 'id', in: 'path', required: true }] } } },
   })
-  expect(await host.metric('http_source_requests_total', { endpoint: 'shop.create', status: '401' })).toBe(2)
-  expect(await host.metric('http_source_requests_total', { endpoint: '(unmatched)', status: '404' })).toBe(1)
-  expect(await host.metric('http_source_queue_lag', { endpoint: 'shop.named' })).toBe(1)
+  expect(await metric('http_source_requests_total', { endpoint: 'shop.create', status: '401' })).toBe(2)
+  expect(await metric('http_source_requests_total', { endpoint: '(unmatched)', status: '404' })).toBe(1)
+  expect(await metric('http_source_queue_lag', { endpoint: 'shop.named' })).toBe(1)
   await close()
   expect(host.lines.map(({ message }) => message)).toEqual([
     'Refused in the last minute: 1 × 400 BAD_URL, 3 × 401 UNAUTHORIZED, 1 × 404 NOT_FOUND, 1 × 405 METHOD_NOT_ALLOWED.',
@@ -149,34 +149,52 @@ test.each([
   [{ maxInFlightMb: 0.001 }, 520],
 ])('past %j a request gets 503 until another ends', async (settings, sentBytes) => {
   const { url, host, send } = await openInbound(EVENTS, { settings })
-  const stalled = [await rawConnection(url), await rawConnection(url)]
-  for (const { socket } of stalled)
-    socket.write(
-      head('POST', '/shop/events', { authorization: `Bearer ${host.token}`, 'content-length': 900 }) +
-        ' '.repeat(sentBytes),
-    )
+  const start = head('POST', '/shop/events', { authorization: `Bearer ${host.token}`, 'content-length': 900 })
   const status = async () => (await send('POST', '/shop/events', { text: 'x' })).status
-  await expect.poll(status).toBe(503)
+  let stalled = []
+  await until(async () => {
+    // Beside a request of this loop, a stalled one may be the one that is refused.
+    for (stalled = stalled.filter(({ received }) => received === ''); stalled.length < 2; ) {
+      stalled.push(await rawConnection(url))
+      stalled.at(-1).socket.write(start + ' '.repeat(sentBytes))
+    }
+    return (await status()) === 503
+  })
   stalled[0].socket.destroy()
   await expect.poll(status).toBe(202)
 })
 
-test('a request that takes too long gets 408, and connections past the limit are closed', async () => {
-  const { url, host } = await openInbound(EVENTS, { settings: { requestTimeoutMs: 300, maxConnections: 2 } })
-  const [inBody, inHeaders, surplus] = [await rawConnection(url), await rawConnection(url), await rawConnection(url)]
+test('a request that takes too long gets 408', async () => {
+  const { url, host } = await openInbound(EVENTS, { settings: { requestTimeoutMs: 300 } })
+  const [inBody, inHeaders] = [await rawConnection(url), await rawConnection(url)]
   inBody.socket.write(
     `${head('POST', '/shop/events', { authorization: `Bearer ${host.token}`, 'content-length': 9 })}{`,
   )
   inHeaders.socket.write('POST /shop/events HTTP/1.1\r\n')
   expect([await inBody.status(), await inHeaders.status()]).toEqual([408, 408])
-  expect([surplus.socket.destroyed, surplus.received]).toEqual([true, ''])
   expect(inBody.received).toContain('REQUEST_TIMEOUT')
+})
+
+test('connections past the limit are closed, until another ends', async () => {
+  const { url, metric } = await openInbound(EVENTS, { settings: { maxConnections: 3 } })
+  async function connect() {
+    const connection = await rawConnection(url)
+    connection.socket.write(head('GET', '/healthz', {}))
+    await until(() => connection.received || connection.socket.destroyed)
+    return connection
+  }
+  const connections = []
+  while (connections.length < 7) connections.push(await connect())
+  expect(connections.map(({ received }) => received !== '')).toEqual([true, true, true, false, false, false, false])
+  expect(await metric('http_source_requests_total', { status: '503' })).toBe(4)
+  connections[0].socket.destroy()
+  await expect.poll(async () => (await connect()).received).toContain('200 OK')
 })
 
 test('a full backlog or a nearly full disk gives 503, until there is room', async () => {
   const { host, database } = await hostWith((write) => write())
   const endpoints = ['a', 'b', 'c'].map((name) => ({ ...EVENTS[0], name }))
-  const { send, source } = await openInbound(endpoints, {
+  const { send, source, metric } = await openInbound(endpoints, {
     host,
     settings: { maxEndpointBacklogMb: 0.01, maxBacklogMb: 0.02 },
   })
@@ -188,7 +206,7 @@ test('a full backlog or a nearly full disk gives 503, until there is room', asyn
     'BACKLOG_FULL',
   ])
   await source.commit([{ reader: 'r', table: 'shop.a', position: String(sequence) }])
-  expect(await host.metric('http_source_read_checkpoint', { endpoint: 'shop.a' })).toBe(sequence)
+  expect(await metric('http_source_read_checkpoint', { endpoint: 'shop.a' })).toBe(sequence)
   expect((await send('POST', '/shop/a', { text: '' })).status).toBe(202)
   for (const [freeMb, status] of [
     [255, 503],
@@ -260,7 +278,7 @@ test.each(Object.keys(SIGNERS))(
 )
 
 test('endpoints share a route by "when", and the sample request fits the first', async () => {
-  const { send, changes, listener, host } = await openInbound([
+  const { send, changes, listener, host, metric } = await openInbound([
     {
       name: 'big',
       path: '/in/{id}',
@@ -275,5 +293,5 @@ test('endpoints share a route by "when", and the sample request fits the first',
   expect((await send('POST', '/shop/in/1', '{"size":{"n":2.0}}')).json.code).toBe('BAD_VALUES')
   expect(await send('POST', '/shop/in/1', {})).toMatchObject({ status: 200, json: { ignored: true } })
   expect((await changes()).map(({ table }) => table)).toEqual(['shop.big', 'shop.ping'])
-  expect(await host.metric('http_source_requests_total', { status: '200' })).toBe(1)
+  expect(await metric('http_source_requests_total', { status: '200' })).toBe(1)
 })

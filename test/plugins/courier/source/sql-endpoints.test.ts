@@ -85,7 +85,7 @@ function sqlEndpoints(start) {
       expect((await list(query)).status, query).toBe(400)
     expect((await send('DELETE', '/shop/people/a', undefined, { token })).status).toBe(403)
     expect((await send('GET', '/shop/lost')).json.code).toBe('TABLE_UNAVAILABLE')
-    expect(logs.join()).toContain('has no table nowhere')
+    await expect.poll(() => logs.join()).toContain('has no table nowhere')
   })
 
   test('a duplicate write gets the first response and is not run again, concurrently and across a restart', async () => {
