@@ -88,7 +88,7 @@ describe.each([1, 2])('with serverThreads: %i', (serverThreads) => {
     connection.socket.write(head('POST', '/shop/events', headers))
     await connection.status()
     const closed = listener.close(new AbortController().signal)
-    await until(() => rawConnection(url).then(() => false, Boolean))
+    await until(() => rawConnection(url).then(({ socket }) => void socket.destroy(), Boolean))
     connection.socket.write('{"text":"x"}')
     await closed
     expect([await connection.status(1), (await changes()).length, threads.size]).toEqual([202, 1, 0])
@@ -105,7 +105,7 @@ describe.each([1, 2])('with serverThreads: %i', (serverThreads) => {
     const scrape = (await admin('GET', '/metrics')).text
     expect(scrape).toMatch(/http_source_requests_total\{[^}]*endpoint="shop.more",status="202"\} 24\n/)
 
-    await admin('DELETE', `/api-tokens/${readJson(dir, 'client-token.json').id}`)
+    await admin('POST', `/api-tokens/${readJson(dir, 'client-token.json').tokenId}/revoke?force=true`)
     expect(await all('/shop/events', { text: 'x' })).toEqual([401])
   })
 
@@ -126,7 +126,7 @@ describe.skipIf(lacksPostgres('listener threads in a cluster'))('in a cluster', 
   const postgres = usePostgres()
 
   test('threads queue rows in the order of their sequences', async () => {
-    const [url, api] = [await postgres.database(), await startApi()]
+    const [{ url }, api] = [await postgres.database(), await startApi()]
     const config = clusterConfig(url, api)
     Object.assign(config.pipelines[0].source.config, TWO)
     const { send, drained } = await startHub(config, { env: CLUSTER_ENV })
