@@ -25,7 +25,15 @@ export interface RowResult {
   readonly error?: Error | undefined
   /** The record's id. The hub stores it before the checkpoint passes the change. */
   readonly returned?: { readonly id: string } | undefined
+  /** The status of the response, for `courier trace`. */
+  readonly status?: number | undefined
 }
+
+/** What a `write` under any other plan may return. */
+export type WriteResult = Pick<RowResult, 'status'>
+
+// biome-ignore lint/suspicious/noConfusingVoidType: Most targets return nothing. Only a plan with `rowResults` gives a list.
+export type Written = void | WriteResult | readonly RowResult[]
 
 export interface WriteMembers {
   /** Under `Plan.idSpace`: the stored id. It is null if the row is known to have no record, and absent if nothing is known. */

@@ -65,6 +65,16 @@ export async function openSource(
 
     changes: (cursors, signal) => streamChanges({ connection, capture, keeper, pollIntervalMs }, cursors, signal),
 
+    async *peek(cursor, signal) {
+      const head = await connection.read((db) => (capture.isInstalled(db) ? capture.head(db) : 0), signal)
+      if (cursor.position === '' || head <= Number(cursor.position)) return
+      for await (const batch of streamChanges({ connection, capture, keeper, pollIntervalMs }, [cursor], signal)) {
+        yield batch
+        if (Number(batch.upTo) >= head) return
+      }
+      throw new Error('the table has been altered since')
+    },
+
     async commit(all) {
       if (!connection.exists) return
       const furthest = Math.max(0, ...all.map(({ position }) => Number(position)))

@@ -1,12 +1,8 @@
 import type { Command } from 'commander'
-import type { ParkedRow } from '../index.js'
-import { callAdmin } from './admin.js'
-import { agentPath, command, parseNumber, parseTarget } from './command.js'
-import { counted, print, printable } from './output.js'
+import { callAdmin, hubOf } from './admin.js'
+import { agentPath, command, namesOf, TARGET, targetOf } from './command.js'
+import { counted } from './output.js'
 import { verify } from './verify.js'
-
-const TARGET = ['<target>', 'PIPELINE/TARGET', parseTarget] as const
-const parseIds = (text: string, earlier: number[] = []): number[] => [...earlier, parseNumber(text)]
 
 export function addDeliveryCommands(program: Command): void {
   const verbs = [
@@ -17,7 +13,7 @@ export function addDeliveryCommands(program: Command): void {
     command(program, verb, description, `courier ${verb} intake/db`)
       .argument('<pipeline>', 'PIPELINE or PIPELINE/TARGET')
       .action(async (name: string, _options, self) => {
-        await callAdmin(self, 'POST', `${agentPath(name)}/${verb}`)
+        await hubOf(self)[verb](...namesOf(name))
         console.log(`${done} ${name}.`)
       })
   }
@@ -42,61 +38,7 @@ export function addDeliveryCommands(program: Command): void {
     .argument(...TARGET)
     .argument('[table]', 'only the entities with this source or target table')
     .action(async (target: string, table: string | undefined, _options, self) => {
-      const { entities } = await callAdmin<{ entities: number }>(self, 'POST', `${agentPath(target)}/accept`, { table })
+      const entities = await hubOf(self).accept(...targetOf(target), table)
       console.log(`Going on with ${counted(entities, 'entity', 'entities')}. The target stays as it is.`)
     })
-
-  addParked(command(program, 'parked', 'work with rows that were set aside', 'courier parked list publish/crm'))
-}
-
-function addParked(parked: Command): void {
-  const act = async (self: Command, target: string, step: string, body?: object): Promise<string> =>
-    counted((await callAdmin<{ rows: number }>(self, 'POST', `${agentPath(target)}/parked${step}`, body)).rows, 'row')
-
-  command(parked, 'list', 'list parked rows and those held behind them', 'courier parked list publish/crm')
-    .argument(...TARGET)
-    .option('--json', 'print JSON')
-    .action(async (target: string, { json }: { json?: boolean }, self) => {
-      const rows: ParkedRow[] = []
-      for (let more = true; more; ) {
-        const page = await callAdmin<{ total: number; items: ParkedRow[] }>(
-          self,
-          'GET',
-          `${agentPath(target)}/parked?offset=${rows.length}`,
-        )
-        more = page.items.length > 0 && rows.push(...page.items) < page.total
-      }
-      print(rows, json, () => rows.map(describeRow).join('\n') || 'No row is parked.')
-    })
-
-  command(parked, 'add', 'park the row that blocks a lane now', 'courier parked add publish/crm')
-    .argument(...TARGET)
-    .action(async (target: string, _options, self) => console.log(`Parked ${await act(self, target, '')}.`))
-
-  command(parked, 'replay', 'send parked rows again, in order', 'courier parked replay publish/crm --latest')
-    .argument(...TARGET)
-    .argument('[id...]', 'only these, with the rows held behind them', parseIds)
-    .option('--latest', "send only each key's newest state")
-    .action(async (target: string, ids: number[], { latest }: { latest?: boolean }, self) => {
-      console.log(`Replaying ${await act(self, target, '/replay', { ids: ids.length > 0 ? ids : undefined, latest })}.`)
-    })
-
-  command(
-    parked,
-    'discard',
-    'drop parked rows for good; those held behind them are sent',
-    'courier parked discard publish/crm 1893456000000',
-  )
-    .argument(...TARGET)
-    .argument('<id...>', 'from "courier parked list"', parseIds)
-    .action(async (target: string, ids: number[], _options, self) =>
-      console.log(`Discarded ${await act(self, target, '/discard', { ids })}.`),
-    )
-}
-
-function describeRow({ id, state, entity, op, before, after, reason }: ParkedRow): string {
-  const row = JSON.stringify(after ?? before)
-  const lines = [`${id}  ${state}  ${entity}  ${op} ${row.length > 200 ? `${row.slice(0, 200)}…` : row}`]
-  if (reason) lines.push(`  ${reason}`)
-  return lines.map(printable).join('\n')
 }
