@@ -4,6 +4,7 @@ import { Refusal } from '../common/refusal.js'
 import { reaches } from '../config/access-model.js'
 import { DataDir } from '../store/local/data-dir.js'
 import { type Route, withWarnings } from './route.js'
+import { statusFor } from './shown-status.js'
 
 export const hubRoutes: Route[] = [
   {
@@ -50,7 +51,7 @@ export const hubRoutes: Route[] = [
       Promise.all(
         runtime.running.pipelines
           .filter(({ name }) => reaches(principal.token, name))
-          .map(({ name }) => runtime.pipeline(name).status()),
+          .map(({ name }) => statusFor({ runtime, principal }, name)),
       ),
   },
   {
@@ -58,6 +59,6 @@ export const hubRoutes: Route[] = [
     path: '/pipelines/:pipeline/entities-status',
     access: 'monitor',
     summary: "Each entity's state, lag and latest write records.",
-    handle: async ({ runtime, param }) => (await runtime.pipeline(param('pipeline')).status()).entities,
+    handle: async (call) => (await statusFor(call, call.param('pipeline'))).entities,
   },
 ]

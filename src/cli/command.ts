@@ -32,3 +32,8 @@ export function parseTarget(name: string): string {
   if (!/^[^/]+\/[^/]+$/.test(name)) throw new InvalidArgumentError('Write it as PIPELINE/TARGET.')
   return name
 }
+
+/** The two names in a `PIPELINE/TARGET` that `parseTarget` has passed. */
+export const targetOf = (name: string): [pipeline: string, target: string] => namesOf(name) as [string, string]
+
+export const TARGET = ['<target>', 'PIPELINE/TARGET', parseTarget] as const

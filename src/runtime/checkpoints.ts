@@ -1,4 +1,4 @@
-import type { Cursor, Position, SilentChange, TableId } from '../../sdk/index.js'
+import type { Column, Cursor, Position, SilentChange, TableId } from '../../sdk/index.js'
 import { oneAtATime } from '../../sdk/kit/index.js'
 import type { PipelineSpec } from '../config/setup.js'
 import type { Store, StoreEntry } from '../store/store.js'
@@ -24,12 +24,18 @@ export interface EntityCheckpoint {
   written?: number | undefined
   /** The mapping has passed its check once, so a source column that is added later needs no place. */
   checked?: boolean
+  /** The columns by which a person names a row. With them here, any node can find one while both agents are down. */
+  key?: readonly Pick<Column, 'name' | 'type'>[] | undefined
+  /** Entities of a lane that have the same one can address the same record. It is known once the lane has been prepared. */
+  keySpace?: string | undefined
   /** The mapping as it was last prepared, to notice what has changed. */
   mapped?: MappingRecord | undefined
   /** After a resync: the snapshot begins once the waiting changes up to here have been delivered. */
   copyAfter?: Position | undefined
   /** A copy or a repair brings newer rows than the changes up to here, so only their removals are delivered. */
   supersededUntil?: Position | undefined
+  /** After `resync --since`: the changes up to `until` were delivered before the time `at`, and now go under new ids. */
+  resent?: { readonly until: Position; readonly at: number } | undefined
   /** What the source's last review returned. */
   state?: string | undefined
   /** What the source has reported and the lane has yet to act on. */
@@ -145,11 +151,18 @@ export class Checkpoints {
     })
   }
 
-  async save(reader: string, lane: LaneCheckpoint, store = this.store): Promise<void> {
+  /** `beside` is stored in the same write. */
+  async save(
+    reader: string,
+    lane: LaneCheckpoint,
+    store = this.store,
+    beside: readonly StoreEntry[] = [],
+  ): Promise<void> {
     const copy = structuredClone(lane)
     const empty = Object.keys(copy).length === 0
     const gone = Object.keys(this.saved.get(reader) ?? {}).filter((id) => !copy[id])
     await store.write([
+      ...beside,
       [this.prefix + reader, empty ? null : mapEntities(copy, toStored)],
       ...gone.map((id): StoreEntry => [this.#reportKey(reader, id), null]),
     ])

@@ -3,8 +3,11 @@ import type { Table } from '../../../sdk/index.js'
 import type { NodeStatus } from '../../cluster/node.js'
 import type { EntityPreview } from '../../reconcile/preview.js'
 import type { CleanupReport } from '../../runtime/cleanup.js'
+import type { PipelineStatus } from '../../runtime/status.js'
+import type { Trace } from '../../runtime/trace.js'
 import { Tokens, Users } from './accounts.js'
-import { agentPath, Connection, type Transport } from './connection.js'
+import { agentPath, Connection, type Transport, withQuery } from './connection.js'
+import { keyPairs, Parked, type RowKey } from './parked.js'
 import { type VerifyOptions, type VerifyResult, verify } from './verify.js'
 
 export interface CleanupOptions {
@@ -13,6 +16,16 @@ export interface CleanupOptions {
   /** Look in one database of this plugin, with the settings in `config`, and not in the pipelines' sources. */
   readonly plugin?: string | undefined
   readonly config?: object | undefined
+}
+
+/** Give `key` or `sequence`. */
+export interface TraceOptions {
+  readonly key?: RowKey | undefined
+  /** As a 202 gave it. */
+  readonly sequence?: string | number | undefined
+  readonly target?: string | undefined
+  /** Only the entities with this source or target table. */
+  readonly table?: string | undefined
 }
 
 export interface ImportOptions {
@@ -42,11 +55,13 @@ export class Operations {
   readonly admin: Connection
   readonly tokens: Tokens
   readonly users: Users
+  readonly parked: Parked
 
   constructor(transport: Transport) {
     this.admin = new Connection(transport)
     this.tokens = new Tokens(this.admin)
     this.users = new Users(this.admin)
+    this.parked = new Parked(this.admin)
   }
 
   /** Stops delivery to one target or to all of a pipeline's, across restarts. Intake goes on. */
@@ -62,6 +77,20 @@ export class Operations {
   async accept(pipeline: string, target: string, table?: string): Promise<number> {
     const path = `${agentPath(pipeline, target)}/accept`
     return (await this.admin.call<{ entities: number }>('POST', path, { table })).entities
+  }
+
+  /** Returns each pipeline with the status of its entities. */
+  pipelines(): Promise<PipelineStatus[]> {
+    return this.admin.call('GET', '/pipelines')
+  }
+
+  /**
+   * Returns what has become of a row's changes, or of one change, in each target.
+   * @example
+   * const { changes } = await hub.trace('intake', { key: { id: 4711 } })
+   */
+  trace(pipeline: string, { key, ...options }: TraceOptions): Promise<Trace> {
+    return this.admin.call('GET', withQuery(`${agentPath(pipeline)}/trace`, { ...options, key: keyPairs(key) }))
   }
 
   /** Compares a database target, or all of a pipeline's, with the source. It returns when every report is there. */
