@@ -24,6 +24,7 @@ import { loadSetup } from './reconcile/check.js'
 import { Configurator } from './reconcile/configurator.js'
 import { Follower } from './reconcile/follower.js'
 import { PatternWatcher } from './reconcile/patterns/watcher.js'
+import type { RuntimeEventMap } from './runtime/events.js'
 import { NOT_RUNNING, Runtime } from './runtime/runtime.js'
 import type { HubStatus } from './runtime/status.js'
 import { DataDir } from './store/local/data-dir.js'
@@ -46,6 +47,8 @@ export interface ListenerInfo {
   readonly example?: (ExampleRequest & { readonly tokenFile: string | undefined }) | undefined
 }
 
+export type HubListener<Name extends keyof RuntimeEventMap> = (event: RuntimeEventMap[Name]) => void
+
 /** It never exits the process or installs a signal handler, and after `stop` it leaves nothing open. */
 export interface Hub extends Operations {
   /** Returns once the listeners accept. If it throws, nothing is left running. */
@@ -53,6 +56,13 @@ export interface Hub extends Operations {
   /** Reads the file again, or takes a new `config` object. If it throws, nothing has changed. Returns its warnings. */
   reload(options?: { readonly force?: Force | undefined; readonly config?: object }): Promise<string[]>
   status(): Promise<HubStatus>
+  /**
+   * Calls `listener` when an entity's `state` changes, or a row is `parked`, in a lane that runs in this hub. It may be added
+   * before `start`, and stays through `stop`. Returns a function that removes it.
+   * @example
+   * hub.on('parked', ({ target, key, reason }) => console.warn(target, key, reason))
+   */
+  on<Name extends keyof RuntimeEventMap>(name: Name, listener: HubListener<Name>): () => void
   stop(): Promise<void>
   readonly listeners: readonly ListenerInfo[]
   readonly adminUrl: string | undefined
@@ -76,6 +86,8 @@ class CoreHub extends Operations implements Hub {
   #patterns: PatternWatcher | undefined
   #started: ApplyContext | undefined
   #admin: AdminServer | undefined
+  /** Each adds one listener to a runtime. */
+  readonly #subscriptions = new Set<(runtime: Runtime) => void>()
   #transport: Transport | undefined
   /** The token in admin.json. */
   #cliToken: string | undefined
@@ -154,6 +166,7 @@ class CoreHub extends Operations implements Hub {
     const runtime = new Runtime({ state, access, log, metrics, redact, acceptLoss, cluster: node })
     const started = { runtime, state, access, log, cluster: node, plugins: this.options.plugins ?? [] }
     this.#started = started
+    for (const subscribe of this.#subscriptions) subscribe(runtime)
     const control: Control = {
       runtime,
       state,
@@ -205,6 +218,15 @@ class CoreHub extends Operations implements Hub {
 
   async status(): Promise<HubStatus> {
     return (await this.#started?.runtime.status()) ?? { trouble: NOT_RUNNING, pipelines: [] }
+  }
+
+  on<Name extends keyof RuntimeEventMap>(name: Name, listener: HubListener<Name>): () => void {
+    const subscribe = ({ events }: Runtime): void => events.on(name, listener)
+    this.#subscriptions.add(subscribe)
+    if (this.#started) subscribe(this.#started.runtime)
+    return () => {
+      if (this.#subscriptions.delete(subscribe)) this.#started?.runtime.events.off(name, listener)
+    }
   }
 
   stop(): Promise<void> {
