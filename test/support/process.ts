@@ -41,8 +41,8 @@ export function writeConfig(dir, config) {
 }
 
 /** `courier run` from the build. `wrap` is a command that runs it. */
-export function launchHub(dir, { args = [], env = LOCAL_EGRESS, wrap = [] } = {}) {
-  const [program, ...rest] = [...wrap, process.execPath, CLI, 'run', ...args]
+export function launchHub(dir, { args = [], env = LOCAL_EGRESS, wrap = [], cli = CLI } = {}) {
+  const [program, ...rest] = [...wrap, process.execPath, cli, 'run', ...args]
   return launch(program, rest, { cwd: dir, env })
 }
 
