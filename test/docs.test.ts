@@ -10,7 +10,9 @@ import { launch, writeConfig } from './support/process.js'
 
 const PAGES = [
   'README.md',
-  ...readdirSync(join(ROOT, 'docs')).flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : [])),
+  ...readdirSync(join(ROOT, 'docs'), { recursive: true }).flatMap((name) =>
+    name.endsWith('.md') ? `docs/${name}` : [],
+  ),
 ]
 /** Stands in for the reader's own plugin, which docs/plugins.md names. */
 const LOCAL_PLUGIN = `export default {
