@@ -77,6 +77,7 @@ export const deliveryKindWorks = {
       startApi: (scope) => startFastApi(scope, { refuses: true }),
       ours: courierParking,
       warmUp: 2000,
+      fromResume: true,
       least: 10_000,
       most: 10_000,
     },

@@ -75,12 +75,13 @@ async function manyTables(scope, size) {
         EXECUTE replace($q$${insert}$q$, 't%s', 't' || i / 10 % ${size}) USING i::bigint, ${last}::bigint; COMMIT; END LOOP; END $$`)
       await source.query('INSERT INTO t0 (id) VALUES ($1)', [--marker])
     },
-    async secondsToDrain(resume) {
+    async secondsToDrain(resume, name) {
       const started = performance.now()
       await resume()
       await until(async () => (await target.query('SELECT FROM t0 WHERE id = $1', [marker])).rowCount, { everyMs: 10 })
       const seconds = (performance.now() - started) / 1000
-      if ((await rowsIn(target)) !== (await rowsIn(source))) throw new Error('The target lacks rows.')
+      const [held, given] = [await rowsIn(target), await rowsIn(source)]
+      if (held !== given) throw new Error(`${name} was given ${given} rows, and wrote ${held}.`)
       return seconds
     },
   }
@@ -113,7 +114,7 @@ async function subscriptionOnTables(scope, size) {
 
 async function tables(scope, settings) {
   const subscription = await subscriptionOnTables(scope, 300)
-  const deliver = async ({ secondsToDrain, resume }, count) => count / (await secondsToDrain(resume))
+  const deliver = async ({ secondsToDrain, resume }, count, name) => count / (await secondsToDrain(resume, name))
   const rates = (hubs) => drainRates({ ...hubs, subscription }, settings, { deliver, warmUp: 5000, most: 60_000 })
   return compare(300, settings, (size) => courierOnTables(scope, size), rates)
 }

@@ -3,10 +3,11 @@ import { Pool } from 'undici'
 import { courier } from '../contenders/courier.js'
 import { bullmq } from '../contenders/peers.js'
 import { startFastApi, startOwnApi } from '../fixtures/apis.js'
+import { small } from '../fixtures/bodies.js'
+import { sender } from '../fixtures/requests.js'
 import { interleave, quantile, startAll } from '../fixtures/rounds.js'
 import { rowsFrom } from '../fixtures/row.js'
 import { until } from '../fixtures/scope.js'
-import { loader } from '../fixtures/wrk.js'
 import { checkArrivals, rateOf } from './delivery.js'
 
 const BOTH = { Courier: courier, BullMQ: bullmq }
@@ -14,9 +15,9 @@ const BOTH = { Courier: courier, BullMQ: bullmq }
 /** The time to drain counts too, so accepting faster than it delivers gains a contender nothing. */
 async function sustained(scope, { rounds, seconds }) {
   const api = await startFastApi(scope)
-  const load = loader(scope, { connections: 64 })
+  const load = sender(scope, small().requests)
   return interleave(await startAll(scope, BOTH, { api, concurrency: 64 }), rounds, async ({ url, token, stored }) => {
-    const { rows } = await load(url, token, seconds)
+    const { count: rows } = await load(url, token, seconds)
     await until(async () => api.count() >= rows && (await stored()) === 0)
     // Requests that were under way when wrk stopped may still be in nginx's buffer.
     await setTimeout(150)

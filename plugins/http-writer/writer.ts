@@ -139,6 +139,11 @@ export class AsyncHttpWriter<Record = HttpOperation> {
   }
 
   #take(count: number): Callback[] {
+    // Unlike `splice`, `shift` moves none of the records that wait.
+    if (count === 1) {
+      this.#queued.shift()
+      return [this.#callbacks.shift()]
+    }
     this.#queued.splice(0, count)
     return this.#callbacks.splice(0, count)
   }

@@ -7,21 +7,31 @@ export const TOO_LONG = 'it is longer than the limit'
 const ZLIB_METHOD = 8
 const decoder = new TextDecoder()
 
-/** `lines` are names and values in turn. */
-function headerIn(lines: string, lowerCaseName: string): string | undefined {
-  const parts = lines.split('\n')
-  const index = parts.findIndex((part, place) => place % 2 === 0 && part.toLowerCase() === lowerCaseName)
-  return index < 0 ? undefined : parts[index + 1]
-}
+/** A response from its parts, as another thread or the store has them. `lines` are the headers' names and values in turn. */
+export class ReceivedResponse implements HttpResponse {
+  constructor(
+    readonly status: number,
+    private readonly lines: string,
+    private readonly body: string,
+    private readonly bodyFlaw: string | undefined,
+  ) {}
 
-/** A response from its parts, as another thread or the store has them. */
-export function receivedResponse(status: number, lines: string, text: string, flaw: string | undefined): HttpResponse {
-  return {
-    status,
-    header: (name) => headerIn(lines, name),
-    headerLines: () => lines,
-    text: () => text,
-    flaw: () => flaw,
+  header(lowerCaseName: string): string | undefined {
+    const parts = this.lines.split('\n')
+    const index = parts.findIndex((part, place) => place % 2 === 0 && part.toLowerCase() === lowerCaseName)
+    return index < 0 ? undefined : parts[index + 1]
+  }
+
+  headerLines(): string {
+    return this.lines
+  }
+
+  text(): string {
+    return this.body
+  }
+
+  flaw(): string | undefined {
+    return this.bodyFlaw
   }
 }
 

@@ -18,12 +18,14 @@ export type Order =
       headers: readonly string[],
       body: string | undefined,
       once: boolean | undefined,
+      statusOnly: boolean | undefined,
     ]
   | readonly [signal: number]
 
-/** A response, with its headers' names and values on lines of their own, or a failure. */
+/** A response, with its headers' names and values on lines of their own, only its status, or a failure. */
 export type Reply =
   | readonly [id: number, status: number, headers: string, text: string, flaw: string | undefined]
+  | readonly [id: number, status: number, headers?: undefined, text?: undefined, flaw?: undefined]
   | readonly [id: number, status: undefined, code: string | undefined, message: string, flaw?: undefined]
 
 /** Enough to spread the cost of a message, and few enough that both threads have work at once. */

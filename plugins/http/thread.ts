@@ -17,10 +17,14 @@ parentPort?.on('message', ({ settings, port }: Opening) => {
         controller.abort()
         continue
       }
-      const [signal, id, origin, method, path, headers, body, once] = order
+      const [signal, id, origin, method, path, headers, body, once, statusOnly] = order
       signals.set(signal, controller)
       client.send({ origin, method, path, headers, body, once }, controller.signal).then(
-        (response) => reply([id, response.status, response.headerLines(), response.text(), response.flaw()]),
+        (response) => {
+          const { status } = response
+          const isEnough = statusOnly && status >= 200 && status < 300
+          reply(isEnough ? [id, status] : [id, status, response.headerLines(), response.text(), response.flaw()])
+        },
         (error) => reply([id, undefined, error.code, errorMessage(error)]),
       )
     }

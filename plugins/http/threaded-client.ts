@@ -4,7 +4,7 @@ import { MessageChannel, type MessagePort, Worker } from 'node:worker_threads'
 import { NEVER } from '../../sdk/kit/index.js'
 import { type ClientSettings, clientFrom, type PooledClient } from './client.js'
 import type { HttpRequest, HttpResponse } from './messages.js'
-import { receivedResponse } from './response.js'
+import { ReceivedResponse } from './response.js'
 import { type Opening, type Order, postInLists, type Reply } from './thread-messages.js'
 
 /** So many requests at a time go from the hub's own thread. For so few, messages would cost more than they save. */
@@ -33,9 +33,16 @@ function joinThread(opening: Opening): () => Promise<unknown> {
   }
 }
 
+interface Waiter {
+  resolve(response: HttpResponse): void
+  reject(error: Error): void
+}
+
 /** A PooledClient that sends what is beyond its own share from a second thread, with that thread's own sockets. */
 export class ThreadedClient {
-  readonly #pending = new Map<number, { resolve(response: HttpResponse): void; reject(error: Error): void }>()
+  /** By id. An id is used again once its reply has come, which is cheaper than a Map that is forever rehashed. */
+  readonly #pending: (Waiter | undefined)[] = []
+  readonly #freeIds: number[] = []
   readonly #signals = new WeakMap<AbortSignal, number>([[NEVER, 0]])
   readonly #local: PooledClient
   #channel: { readonly port: MessagePort; leave(): Promise<unknown> } | undefined
@@ -54,10 +61,20 @@ export class ThreadedClient {
     const order = this.#order
     if (!order) return this.#local.send(request, signal)
     return new Promise((resolve, reject) => {
-      const { origin, method, path, headers, body, once } = request
-      const id = ++this.#lastNumber
-      this.#pending.set(id, { resolve, reject })
-      order([this.#signals.get(signal) ?? this.#watch(signal), id, origin, method, path, headers, body, once])
+      const { origin, method, path, headers, body, once, statusOnly } = request
+      const id = this.#freeIds.pop() ?? this.#pending.length
+      this.#pending[id] = { resolve, reject }
+      order([
+        this.#signals.get(signal) ?? this.#watch(signal),
+        id,
+        origin,
+        method,
+        path,
+        headers,
+        body,
+        once,
+        statusOnly,
+      ])
     })
   }
 
@@ -84,10 +101,12 @@ export class ThreadedClient {
   }
 
   #finish([id, status, details, text, flaw]: Reply): void {
-    const pending = this.#pending.get(id)
-    this.#pending.delete(id)
-    if (status === undefined) pending?.reject(Object.assign(new Error(text), { code: details }))
-    else pending?.resolve(receivedResponse(status, details, text, flaw))
+    const pending = this.#pending[id]
+    if (!pending) return
+    this.#pending[id] = undefined
+    this.#freeIds.push(id)
+    if (status === undefined) pending.reject(Object.assign(new Error(text), { code: details }))
+    else pending.resolve(new ReceivedResponse(status, details ?? '', text ?? '', flaw))
   }
 
   async close(): Promise<void> {

@@ -82,12 +82,8 @@ export function respell(schema: JsonSchema, input: unknown, baseDir?: string): R
       if (given === undefined) continue
       const key = own(shape['x-aliases'], written) ?? written
       const inner = own(shape.properties, key) ?? rest
-      // A key with nothing after it, in YAML, is an empty list or map. Any other optional key then counts as left out.
-      const isOptional = inner !== rest && !shape.required?.includes(key)
-      const isAbsent =
-        [inner.type].flat()[0] === 'array' || inner.type === 'object' || (isOptional && !takesNull(inner))
       const item = given === null ? (inner['x-null'] ?? null) : given
-      if (item === null && isAbsent) continue
+      if (item === null && nullIsAbsent(inner, inner !== rest && !shape.required?.includes(key))) continue
       if (entries.has(key)) {
         errors.push({ path: [...path, written], message: `"${key}" is given twice, under two spellings.` })
       }
@@ -113,11 +109,17 @@ function filesInUrl(url: string, parameters: readonly string[] = []): string[] {
   )
 }
 
-const takesNull = ({ type, enum: options }: SchemaKeywords): boolean =>
-  options ? options.includes(null) : type === undefined || [type].flat().includes('null')
+const typesOf = ({ type = [] }: SchemaKeywords): readonly string[] => (typeof type === 'string' ? [type] : type)
+
+const takesNull = (shape: SchemaKeywords): boolean =>
+  shape.enum ? shape.enum.includes(null) : shape.type === undefined || typesOf(shape).includes('null')
+
+/** A key with nothing after it, in YAML, is an empty list or map. Any other optional key then counts as left out. */
+const nullIsAbsent = (shape: SchemaKeywords, isOptional: boolean): boolean =>
+  typesOf(shape)[0] === 'array' || shape.type === 'object' || (isOptional && !takesNull(shape))
 
 function normalizeScalar(shape: SchemaKeywords, value: unknown): unknown {
-  const types = [shape.type ?? []].flat()
+  const types = typesOf(shape)
   if (typeof value === 'number' || typeof value === 'boolean') {
     const admitted = types.includes(typeof value) || (typeof value === 'number' && types.includes('integer'))
     return types.includes('string') && !admitted ? String(value) : value
@@ -125,6 +127,7 @@ function normalizeScalar(shape: SchemaKeywords, value: unknown): unknown {
   if (typeof value !== 'string') return value
   const lower = value.trim().toLowerCase()
   if (shape.enum) {
+    if (!shape['x-aliases'] && shape.enum.includes(value)) return value
     const alias = Object.entries(shape['x-aliases'] ?? {}).find(([name]) => name.toLowerCase() === lower)
     return alias?.[1] ?? shape.enum.find((option) => String(option).toLowerCase() === lower) ?? value
   }
@@ -134,11 +137,23 @@ function normalizeScalar(shape: SchemaKeywords, value: unknown): unknown {
   return numeric && lower !== '' && Number.isFinite(Number(lower)) ? Number(lower) : value
 }
 
+/** One compiler serves all schemas, since each would first compile the schema of schemas. */
+let compiler: Ajv | undefined
+
 function validatorOf(schema: JsonSchema): ValidateFunction {
+  const known = validators.get(schema)
+  if (known) return known
   const options = { allErrors: true, useDefaults: true, verbose: true, strict: false, validateFormats: false }
-  const validate = validators.get(schema) ?? new Ajv({ ...options, ownProperties: true }).compile(schema)
-  validators.set(schema, validate)
-  return validate
+  // Optimizing a validator takes longer than all its runs.
+  compiler ??= new Ajv({ ...options, ownProperties: true, code: { optimize: false } })
+  try {
+    const validate = compiler.compile(schema)
+    validators.set(schema, validate)
+    return validate
+  } finally {
+    // Two plugins may give their schemas the same `$id`.
+    compiler.removeSchema()
+  }
 }
 
 const TYPE_NAMES: Readonly<Record<string, string>> = {
@@ -176,7 +191,7 @@ function describeError(error: ErrorObject, root: unknown): Fault[] {
       return [{ path, message: reason ?? `${subject} must be one of ${shape.enum?.join(', ')}.` }]
     }
     case 'type': {
-      const types = [shape.type ?? []].flat()
+      const types = typesOf(shape)
       const braces = types.includes('string') && isRecord(error.data) ? ' Quote a value that starts with "{".' : ''
       return [{ path, message: `${subject} must be ${types.map((type) => TYPE_NAMES[type]).join(', or ')}.${braces}` }]
     }

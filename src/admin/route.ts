@@ -82,12 +82,27 @@ export function route<const Schema extends JsonSchema>(definition: Route<NoInfer
 export const withWarnings = (warnings: string[]): { warnings: string[] } | undefined =>
   warnings.length > 0 ? { warnings } : undefined
 
+const LARGE_BODY = 1 << 20
+
+/** A number that a double can't hold stays text, as in the configuration file. */
+function parseExactly(text: string): unknown {
+  // The exact parser builds text a character at a time, which takes seconds for an API description.
+  if (text.length > LARGE_BODY) {
+    let hasNumber = false
+    const value = JSON.parse(text, (_key, item) => {
+      hasNumber ||= typeof item === 'number'
+      return item
+    })
+    if (!hasNumber) return value
+  }
+  return parse(text, null, (digits) => (String(Number(digits)) === digits ? Number(digits) : digits))
+}
+
 export async function jsonObject({ text }: Pick<Call, 'text'>): Promise<Record<string, unknown>> {
   const body = await text()
   let value: unknown
   try {
-    // A number that a double can't hold stays text, as in the configuration file.
-    value = parse(body.trim() || '{}', null, (digits) => (String(Number(digits)) === digits ? Number(digits) : digits))
+    value = parseExactly(body.trim() || '{}')
   } catch {
     // The parser's own message could quote the body, which may hold a secret.
     throw new Refusal('BAD_REQUEST', 'The body is not JSON.')

@@ -3,19 +3,6 @@ import { Command, CommanderError } from 'commander'
 import manifest from '../../package.json' with { type: 'json' }
 import { errorKind } from '../../sdk/index.js'
 import { errorCode, errorMessage } from '../../sdk/kit/index.js'
-import { Refusal } from '../index.js'
-import { addAccessCommands } from './access.js'
-import { addCleanup } from './cleanup.js'
-import { addDeliveryCommands } from './delivery.js'
-import { addInit } from './init.js'
-import { addInspectCommands } from './inspect.js'
-import { addParked } from './parked.js'
-import { addPreview } from './preview.js'
-import { addRun } from './run.js'
-import { addStatus } from './status.js'
-import { addTrace } from './trace.js'
-import { addTransferCommands } from './transfer.js'
-import { addVerify } from './verify.js'
 import { addWrite } from './write.js'
 
 /** What the user got wrong, as opposed to what went wrong. */
@@ -28,22 +15,9 @@ const program = new Command('courier')
   .configureHelp({ showGlobalOptions: true })
   .addHelpText('after', '\nExample:\n  courier init && courier run')
   .exitOverride()
-for (const add of [
-  addInit,
-  addRun,
-  addInspectCommands,
-  addPreview,
-  addStatus,
-  addTrace,
-  addDeliveryCommands,
-  addParked,
-  addVerify,
-  addCleanup,
-  addAccessCommands,
-  addTransferCommands,
-  addWrite,
-])
-  add(program)
+// `write` needs no hub, and loading one takes longer than many of its runs.
+const commands = process.argv[2] === 'write' ? [addWrite] : (await import('./commands.js')).COMMANDS
+for (const add of commands) add(program)
 
 // As in `courier status | head`.
 process.stdout.on('error', () => {})
@@ -55,6 +29,7 @@ try {
   else {
     const code = errorCode(error)
     console.error(errorMessage(error))
+    const { Refusal } = await import('../index.js')
     if (error instanceof Refusal && error.consent)
       console.error(`To agree to exactly this, run the command again with --force ${error.consent}`)
     process.exitCode = USAGE_CODES.includes(code) || errorKind(error) === 'invalid' ? 2 : 1

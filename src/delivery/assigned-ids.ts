@@ -1,10 +1,10 @@
 import { hash } from 'node:crypto'
 import { columnValue, type Position, type RowResult, type TableId, type Value, type Write } from '../../sdk/index.js'
-import { oneAtATime } from '../../sdk/kit/index.js'
 import type { Store, StoreEntry } from '../store/store.js'
 import { type Job, type Parent, parentKey } from './job.js'
 import { type Link, linkEntries, tablesWithOldId } from './parent-links.js'
 import type { Parking } from './parking.js'
+import { sharedRuns } from './shared-runs.js'
 
 /** The id that a target gave a row. It outlasts the row's Delete, for late children and for changes that come again. */
 interface StoredId {
@@ -52,7 +52,8 @@ export class AssignedIds {
   /** Each stays until its children have been looked for. */
   readonly #replaced = new Set<ReplacedId>()
   readonly #prefixes = new Map<string, string>()
-  readonly #mutex = oneAtATime()
+  /** Ids that come during one write share the next. */
+  readonly #save = sharedRuns(() => this.#storeUnsaved())
 
   constructor(
     private readonly store: Store,
@@ -162,20 +163,18 @@ export class AssignedIds {
     if (!deleted && this.#awaited.delete(key)) this.hasReleased = true
   }
 
-  /** Ids that come during one write share the next. After a failure they stay in memory, so the retry creates nothing. */
-  #save(): Promise<void> {
-    return this.#mutex(async () => {
-      const entries = [...this.#unsaved]
-      // The divergence goes first, since nothing would show it after a crash that left only the new id.
-      for (const replaced of [...this.#replaced]) {
-        const children = new Set<TableId>()
-        for await (const table of tablesWithOldId(this.store, replaced)) children.add(table)
-        if (children.size > 0) await this.diverged(replaced, children)
-        this.#replaced.delete(replaced)
-      }
-      if (entries.length > 0) await this.store.write(entries)
-      for (const [key, value] of entries) if (this.#unsaved.get(key) === value) this.#unsaved.delete(key)
-    })
+  /** After a failure the ids stay in memory, so the retry creates nothing. */
+  async #storeUnsaved(): Promise<void> {
+    const entries = [...this.#unsaved]
+    // The divergence goes first, since nothing would show it after a crash that left only the new id.
+    for (const replaced of [...this.#replaced]) {
+      const children = new Set<TableId>()
+      for await (const table of tablesWithOldId(this.store, replaced)) children.add(table)
+      if (children.size > 0) await this.diverged(replaced, children)
+      this.#replaced.delete(replaced)
+    }
+    if (entries.length > 0) await this.store.write(entries)
+    for (const [key, value] of entries) if (this.#unsaved.get(key) === value) this.#unsaved.delete(key)
   }
 
   /** A position from before a resync, or from another source, says nothing. */

@@ -2,6 +2,7 @@ import type { Change, Position, Row } from '../../sdk/index.js'
 import { fromJson, toJson } from '../common/json-values.js'
 import type { Store } from '../store/store.js'
 import { type Job, keysOf } from './job.js'
+import { groupedWrite } from './shared-runs.js'
 
 /**
  * - `rejected`: waits for a person.
@@ -44,6 +45,9 @@ interface StoredEntry extends ParkedEntry {
   readonly change: unknown
 }
 
+/** How many stored rows are read at once. */
+export const PARKED_PAGE = 100
+
 /** Rows are ordered by position, not by when they were parked: after a crash an older one can come later. */
 const inOrder = (a: ParkedEntry, b: ParkedEntry): number =>
   a.order < b.order ? -1 : a.order > b.order ? 1 : a.number - b.number
@@ -53,6 +57,7 @@ export class Parking {
   readonly #entries = new Map<number, ParkedEntry>()
   readonly #byKey = new Map<string, Set<number>>()
   readonly #byChange = new Map<string, number>()
+  readonly #write: Store['write']
   #storing = 0
   /** The highest number that the store has ever had for this lane. */
   lastNumber = 0
@@ -68,7 +73,9 @@ export class Parking {
       redact(cause: string, job: Job): string
       nextNumber(): number
     },
-  ) {}
+  ) {
+    this.#write = groupedWrite(store)
+  }
 
   static async load(
     store: Store,
@@ -207,12 +214,10 @@ export class Parking {
       parkedAt: new Date().toISOString(),
     }
     this.#storing++
-    await this.store
-      .write([
-        [this.#key(entry.number), { ...entry, change: mapValues(job.change, toJson) } satisfies StoredEntry],
-        [this.lastKey, entry.number],
-      ])
-      .finally(() => this.#storing--)
+    await this.#write([
+      [this.#key(entry.number), { ...entry, change: mapValues(job.change, toJson) } satisfies StoredEntry],
+      [this.lastKey, entry.number],
+    ]).finally(() => this.#storing--)
     this.#index(entry)
     this.lastNumber = entry.number
     return { parked: entry, isNew: true }
@@ -224,19 +229,19 @@ export class Parking {
   }
 
   async update(numbers: readonly number[], patch: Patch): Promise<void> {
-    for (let start = 0; start < numbers.length; start += 100) {
+    for (let start = 0; start < numbers.length; start += PARKED_PAGE) {
       const found = await Promise.all(
-        numbers.slice(start, start + 100).map((n) => this.store.get<StoredEntry>(this.#key(n))),
+        numbers.slice(start, start + PARKED_PAGE).map((n) => this.store.get<StoredEntry>(this.#key(n))),
       )
       const rows = found.flatMap((stored) => (stored ? [{ ...stored, ...patch }] : []))
-      await this.store.write(rows.map((row) => [this.#key(row.number), row]))
+      await this.#write(rows.map((row) => [this.#key(row.number), row]))
       for (const { change: _change, ...entry } of rows) this.#entries.set(entry.number, entry)
     }
   }
 
   async remove(numbers: readonly number[]): Promise<void> {
     if (numbers.length === 0) return
-    await this.store.write(numbers.map((number) => [this.#key(number), null]))
+    await this.#write(numbers.map((number) => [this.#key(number), null]))
     for (const number of numbers) {
       const entry = this.#entries.get(number)
       if (!entry) continue
@@ -265,8 +270,12 @@ export class Parking {
 }
 
 export function mapValues(change: Change, convert: (value: never, column: string) => unknown): Change {
-  const mapRow = (row: Row | undefined): Row | undefined =>
-    row &&
-    (Object.fromEntries(Object.entries(row).map(([name, value]) => [name, convert(value as never, name)])) as Row)
+  function mapRow(row: Row | undefined): Row | undefined {
+    if (!row) return undefined
+    // In a copy, even `__proto__` is an own property that can be assigned.
+    const mapped: Record<string, unknown> = { ...row }
+    for (const name of Object.keys(row)) mapped[name] = convert(row[name] as never, name)
+    return mapped as Row
+  }
   return { ...change, before: mapRow(change.before), after: mapRow(change.after) }
 }

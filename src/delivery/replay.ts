@@ -1,8 +1,8 @@
-import type { Position } from '../../sdk/index.js'
+import type { Change, Position } from '../../sdk/index.js'
 import { mergeRows } from '../../sdk/kit/index.js'
 import type { MappedWrite } from '../mapping/mapper.js'
 import { createJob, type Job, keysOf, type PreparedEntity } from './job.js'
-import type { ParkedEntry, Parking } from './parking.js'
+import { PARKED_PAGE, type ParkedEntry, type Parking } from './parking.js'
 import { unsuperseded } from './superseded.js'
 
 /** Jobs for parked rows, under today's mappings. A row that no longer passes its entity, or that a newer copy replaces, is removed. */
@@ -15,9 +15,12 @@ export async function* replayJobs(
 ): AsyncGenerator<Job> {
   const collected: Job[] = []
   const latest = mayFold && entries.some((entry) => entry.latest)
-  for (const { number, entity, id, order } of entries) {
+  let page: (Change | undefined)[] = []
+  for (const [index, { number, entity, id, order }] of entries.entries()) {
+    if (index % PARKED_PAGE === 0)
+      page = await Promise.all(entries.slice(index, index + PARKED_PAGE).map((entry) => parking.change(entry.number)))
     const destination = destinations.get(entity)
-    const change = await parking.change(number)
+    const change = parking.entry(number) && page[index % PARKED_PAGE]
     const whole = destination && change && createJob(destination, change, id, order)
     const job = unsuperseded(whole, checkpoints[entity]?.supersededUntil)
     if (!job) await parking.remove([number])

@@ -51,6 +51,20 @@ interface Place {
   held: boolean
 }
 
+/** A write that is under way. `completed` are its jobs if it is their last write, and else none. */
+interface Try<Progress> {
+  readonly entries: readonly WindowEntry<Progress>[]
+  readonly jobs: readonly Job[]
+  readonly completed: readonly Job[]
+  readonly generation: number
+  readonly started: number
+}
+
+const NO_JOBS: readonly Job[] = []
+const jobOf = ({ job }: WindowEntry): Job => job
+const nextWriteOf = ({ job, sent }: WindowEntry): Write => job.writes[sent] as Write
+const hasError = ({ error }: RowResult): boolean => Boolean(error)
+
 function countTry(job: Job, status: number | undefined): void {
   job.tries++
   job.status = Number.isInteger(status) ? status : undefined
@@ -126,12 +140,24 @@ export class Scheduler<Progress> {
       if (!this.#window.isFull) this.#roomMade.notify()
       this.#open++
       this.#batches++
-      const place = { held: true }
-      void this.#deliver(entries, place).then(() => {
-        this.#giveUp(place)
-        if (--this.#batches === 0) this.#idle.notify()
-      })
+      this.#start(entries)
     }
+  }
+
+  /** Nearly every batch can go at once and is then done, so it enters `#deliver` only to wait or after a failure. */
+  #start(entries: readonly WindowEntry<Progress>[]): void {
+    const { parking, rateLimiter } = this.options
+    const first = entries[0] as WindowEntry<Progress>
+    const place = { held: true }
+    const leave = (): void => {
+      this.#giveUp(place)
+      if (--this.#batches === 0) this.#idle.notify()
+    }
+    const deliver = (failure?: Failure<Progress>): void =>
+      first.finished && !failure ? leave() : void this.#deliver(entries, place, 0, failure).then(leave)
+    const isClear = parking.isEmpty && this.#writing < this.#limit.value && rateLimiter.take() === 0
+    if (isClear) void this.#write(entries, first, deliver)
+    else deliver()
   }
 
   #giveUp(place: Place): void {
@@ -140,18 +166,23 @@ export class Scheduler<Progress> {
     this.#launch()
   }
 
-  /** Returns when the slots have finished, in order, or on stop. Never throws. */
-  async #deliver(entries: readonly WindowEntry<Progress>[], place: Place, failedBefore = 0): Promise<void> {
+  /** Returns when the slots have finished, in order, or on stop. `failed` is that of a try that has been made. Never throws. */
+  async #deliver(
+    entries: readonly WindowEntry<Progress>[],
+    place: Place,
+    failedBefore = 0,
+    failed?: Failure<Progress>,
+  ): Promise<void> {
     const { parking, stop, delivery, isHeld } = this.options
     const [first] = entries
     if (!first) return
-    for (let failures = failedBefore; !first.finished && !stop.aborted; ) {
-      if (!parking.isEmpty && entries.some(({ job }) => isHeld(job))) {
+    for (let failures = failedBefore; failed || (!first.finished && !stop.aborted); ) {
+      if (!failed && !parking.isEmpty && entries.some(({ job }) => isHeld(job))) {
         return splitPlace(entries) > 0 ? this.#deliverHalves(entries, place) : this.#parkAll(entries, 'held')
       }
-      const failure = await (place.held
-        ? this.#attempt(entries, first)
-        : this.#aside(() => this.#attempt(entries, first)))
+      const attempt = (): Promise<Failure<Progress> | undefined> => this.#attempt(entries, first)
+      const failure = failed ?? (await (place.held ? attempt() : this.#aside(attempt)))
+      failed = undefined
       if (!failure) continue
 
       const { error, each } = failure
@@ -222,60 +253,77 @@ export class Scheduler<Progress> {
       if (wait === 0) break
       await sleep(Math.ceil(wait), stop)
     }
+    return this.#write(entries, first, (failure) => failure)
+  }
 
-    const jobs = entries.map(({ job }) => job)
-    const completes = first.sent + 1 === first.job.writes.length
-    const { generation } = this.#limit
-    const started = performance.now()
-    let results: readonly RowResult[] | undefined
+  /** One try, of which `then` gets the failure, if it fails. It costs a single promise, since there is one for each row. */
+  #write<T>(
+    entries: readonly WindowEntry<Progress>[],
+    first: WindowEntry<Progress>,
+    then: (failure: Failure<Progress> | undefined) => T,
+  ): Promise<T> {
+    const jobs = entries.map(jobOf)
+    const completed = first.sent + 1 === first.job.writes.length ? jobs : NO_JOBS
+    const attempt = { entries, jobs, completed, generation: this.#limit.generation, started: performance.now() }
+    let writing: Promise<readonly RowResult[] | undefined>
     this.#writing++
     try {
-      results = await this.options.write(
-        entries.map(({ job, sent }) => job.writes[sent] as Write),
-        completes ? jobs : [],
-        jobs,
-      )
-      if (entries.length === 1 && results?.[0]?.error) throw results[0].error
+      writing = this.options.write(entries.map(nextWriteOf), completed, jobs)
     } catch (error) {
-      if (error instanceof AwaitsParent) return { error }
-      for (const job of jobs) countTry(job, (error as Partial<AgentError> | undefined)?.status)
-      this.#slowDown(error, generation)
-      this.options.tried(jobs, performance.now() - started, error ?? 'The target threw nothing.')
-      return { error }
-    } finally {
-      this.#writing--
-      this.#written.notify()
+      writing = Promise.reject(error)
     }
+    return writing.then(
+      (results) => {
+        const error = entries.length === 1 && results?.[0]?.error
+        return then(error ? this.#threw(attempt, error) : this.#returned(attempt, results))
+      },
+      (error) => then(this.#threw(attempt, error)),
+    )
+  }
+
+  #threw({ jobs, generation, started }: Try<Progress>, error: unknown): Failure<Progress> {
+    this.#writing--
+    this.#written.notify()
+    if (error instanceof AwaitsParent) return { error }
+    for (const job of jobs) countTry(job, (error as Partial<AgentError> | undefined)?.status)
+    this.#slowDown(error, generation)
+    this.options.tried(jobs, performance.now() - started, error ?? 'The target threw nothing.')
+    return { error }
+  }
+
+  #returned(attempt: Try<Progress>, results: readonly RowResult[] | undefined): Failure<Progress> | undefined {
+    const { entries, jobs, completed, started } = attempt
+    const first = entries[0] as WindowEntry<Progress>
+    this.#writing--
+    this.#written.notify()
     for (let index = 0; index < jobs.length; index++) {
       const result = results?.[index]
       countTry(jobs[index] as Job, (result?.error as Partial<AgentError> | undefined)?.status ?? result?.status)
     }
-    if (results?.some(({ error }) => error)) return this.#finishSome(entries, results, started, generation)
+    if (results?.some(hasError)) return this.#finishSome(attempt, results)
     this.#limit.succeeded()
-    this.#failing.delete(first)
+    if (this.#failing.size > 0) this.#failing.delete(first)
     first.sent++
-    this.options.tried(completes ? jobs : [], performance.now() - started)
-    if (completes) for (const entry of entries) this.#finish(entry)
+    this.options.tried(completed, performance.now() - started)
+    if (completed === jobs) this.#finish(entries)
     return undefined
   }
 
-  #finishSome(
-    entries: readonly WindowEntry<Progress>[],
-    results: readonly RowResult[],
-    started: number,
-    generation: number,
-  ): Failure<Progress> {
+  #finishSome({ entries, started, generation }: Try<Progress>, results: readonly RowResult[]): Failure<Progress> {
     const ms = performance.now() - started
     const written = entries.filter((_, index) => !results[index]?.error)
     const each = entries.flatMap((entry, index) =>
       results[index]?.error ? { entry, error: results[index].error } : [],
     )
     const error = each[0]?.error
-    const jobsOf = (list: readonly WindowEntry[]): Job[] => list.map(({ job }) => job)
     for (const failed of each) this.#slowDown(failed.error, generation)
-    if (written.length > 0) this.options.tried(jobsOf(written), ms)
-    this.options.tried(jobsOf(each.map(({ entry }) => entry)), ms, error)
-    for (const entry of written) this.#finish(entry)
+    if (written.length > 0) this.options.tried(written.map(jobOf), ms)
+    this.options.tried(
+      each.map(({ entry }) => entry.job),
+      ms,
+      error,
+    )
+    this.#finish(written)
     return { error, each }
   }
 
@@ -289,9 +337,9 @@ export class Scheduler<Progress> {
     this.#failing.set(entry, { job: entry.job, error, since: this.#failing.get(entry)?.since ?? Date.now() })
   }
 
-  #finish(entry: WindowEntry<Progress>): void {
-    if (this.#failing.size > 0) this.#failing.delete(entry)
-    this.#window.finish(entry)
+  #finish(entries: readonly WindowEntry<Progress>[]): void {
+    if (this.#failing.size > 0) for (const entry of entries) this.#failing.delete(entry)
+    this.#window.finish(entries)
     if (!this.#window.isFull) this.#roomMade.notify()
   }
 
@@ -307,8 +355,7 @@ export class Scheduler<Progress> {
       try {
         const { parked, isNew } = await parking.park(entry.job, state, reason)
         if (parked) this.options.parked(entry.job, parked, isNew)
-        this.#failing.delete(entry)
-        return this.#finish(entry)
+        return this.#finish([entry])
       } catch (error) {
         this.#failed(entry, new Error(errorMessage(error), { cause }))
         this.#stalled++

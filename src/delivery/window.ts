@@ -1,4 +1,5 @@
 import { areTied } from './families.js'
+import { Fifo } from './fifo.js'
 import { type Job, orderKeysOf, parentKeysOf } from './job.js'
 
 export const WINDOW_ROWS = 10_000
@@ -16,6 +17,8 @@ export interface WindowEntry<Progress = unknown> {
   /** How many unfinished jobs it must follow. */
   waitingFor: number
   followers: WindowEntry<Progress>[] | undefined
+  /** Its `orderKeysOf`, where jobs wait by key. */
+  keys: readonly string[] | undefined
   /** Reached once this job and all before it have finished. */
   progress: Progress | undefined
 }
@@ -57,6 +60,7 @@ export class Window<Progress> {
       continues,
       waitingFor: 0,
       followers: undefined,
+      keys: undefined,
       progress: undefined,
     }
     const { last } = this.#all
@@ -87,9 +91,9 @@ export class Window<Progress> {
     const { first } = ready
     if (!first) return undefined
     const { maxRows, defersChecks } = first.job.destination.plan
-    const fitting = maxRows === 1 || first.job.writes.length > 1 ? 1 : fittingCount(ready, first.job)
+    const fitting = maxRows === 1 || first.job.writes.length > 1 ? 1 : fittingCount(ready, first.job, this.byKey)
     const count = defersChecks && !this.byKey ? this.#toTransactionEnd(fitting) : fitting
-    return count > 0 ? Array.from({ length: count }, () => ready.shift() as WindowEntry<Progress>) : undefined
+    return count > 0 ? ready.take(count) : undefined
   }
 
   /** Moves a batch's end back to that of a transaction, or else on to the first one's end. Returns 0 to wait for that. */
@@ -109,53 +113,61 @@ export class Window<Progress> {
     return this.#all.items().filter(({ finished }) => !finished)
   }
 
-  /** The job is delivered or parked. */
-  finish(entry: WindowEntry<Progress>): void {
-    entry.finished = true
-    if (this.byKey) this.#unlink(entry)
-    for (const follower of entry.followers ?? []) {
-      if (--follower.waitingFor === 0) this.#unblocked.push(follower)
+  /** The jobs are delivered or parked. Only the last progress that this reaches is reported, since it replaces the others. */
+  finish(entries: readonly WindowEntry<Progress>[]): void {
+    for (const entry of entries) {
+      entry.finished = true
+      if (this.byKey) this.#unlink(entry)
     }
+    let progress: Progress | undefined
     for (let head = this.#all.first; head?.finished; head = this.#all.first) {
       this.#all.shift()
       this.#bytes -= head.job.bytes
-      if (head.progress !== undefined) this.reached(head.progress)
+      progress = head.progress ?? progress
     }
+    if (progress !== undefined) this.reached(progress)
   }
 
   /** A job follows the last one of each of its keys and of its parents' keys, and the children that have come since. */
   #link(entry: WindowEntry<Progress>): void {
-    const follow = (previous: WindowEntry<Progress> | undefined): void => {
-      if (!previous || previous === entry) return
-      previous.followers ??= []
-      previous.followers.push(entry)
-      entry.waitingFor++
-    }
-    for (const key of orderKeysOf(entry.job)) {
-      follow(this.#lastByKey.get(key))
+    entry.keys = orderKeysOf(entry.job)
+    for (const key of entry.keys) {
+      follow(this.#lastByKey.get(key), entry)
       this.#lastByKey.set(key, entry)
-      this.#childrenByKey.get(key)?.forEach(follow)
+      if (this.#childrenByKey.size === 0) continue
+      for (const child of this.#childrenByKey.get(key) ?? []) follow(child, entry)
       this.#childrenByKey.delete(key)
     }
     for (const key of parentKeysOf(entry.job)) {
-      follow(this.#lastByKey.get(key))
+      follow(this.#lastByKey.get(key), entry)
       this.#childrenByKey.set(key, (this.#childrenByKey.get(key) ?? new Set<WindowEntry<Progress>>()).add(entry))
     }
   }
 
   #unlink(entry: WindowEntry<Progress>): void {
-    for (const key of orderKeysOf(entry.job)) {
+    for (const key of entry.keys ?? []) {
       if (this.#lastByKey.get(key) === entry) this.#lastByKey.delete(key)
     }
     for (const key of parentKeysOf(entry.job)) {
       const children = this.#childrenByKey.get(key)
       if (children?.delete(entry) && children.size === 0) this.#childrenByKey.delete(key)
     }
+    if (!entry.followers) return
+    for (const follower of entry.followers) {
+      if (--follower.waitingFor === 0) this.#unblocked.push(follower)
+    }
   }
 }
 
-/** How many jobs from the first on fit one write, by the plan's limits. */
-function fittingCount(ready: Fifo<WindowEntry>, first: Job): number {
+function follow<Progress>(previous: WindowEntry<Progress> | undefined, entry: WindowEntry<Progress>): void {
+  if (!previous || previous === entry) return
+  previous.followers ??= []
+  previous.followers.push(entry)
+  entry.waitingFor++
+}
+
+/** How many jobs from the first on fit one write, by the plan's limits. Jobs that have waited by key `areUnrelated`. */
+function fittingCount(ready: Fifo<WindowEntry>, first: Job, areUnrelated: boolean): number {
   const { maxRows, maxBytes = WINDOW_BYTES, rowResults } = first.destination.plan
   const batchKey = ({ destination, writes }: Job): string | undefined => destination.plan.batchKey?.(writes[0])
   const bytesOf = (job: Job): number => job.destination.plan.bytesOf?.(job.writes[0]) ?? job.bytes
@@ -163,57 +175,17 @@ function fittingCount(ready: Fifo<WindowEntry>, first: Job): number {
   let bytes = bytesOf(first)
   let count = 1
   // Where one row can fail alone, nothing that depends on it may share its write.
-  const taken = rowResults ? new Set(orderKeysOf(first)) : undefined
+  const taken = rowResults && !areUnrelated ? new Set(orderKeysOf(first)) : undefined
   for (; count < Math.min(maxRows, ready.size); count++) {
     const { job } = ready.at(count) as WindowEntry
     bytes += bytesOf(job)
     if (bytes > maxBytes || count >= job.destination.plan.maxRows || job.writes.length > 1 || batchKey(job) !== key)
       break
-    if (Boolean(job.destination.plan.rowResults) !== Boolean(taken)) break
+    if (Boolean(job.destination.plan.rowResults) !== Boolean(rowResults)) break
     if (!taken) continue
-    if ([...orderKeysOf(job), ...parentKeysOf(job)].some((other) => taken.has(other))) break
-    for (const own of orderKeysOf(job)) taken.add(own)
+    const keys = orderKeysOf(job)
+    if (keys.some((other) => taken.has(other)) || parentKeysOf(job).some((other) => taken.has(other))) break
+    for (const own of keys) taken.add(own)
   }
   return count
-}
-
-/** `Array.prototype.shift` copies a long array on every call. */
-class Fifo<T> {
-  #items: (T | undefined)[] = []
-  #head = 0
-
-  get size(): number {
-    return this.#items.length - this.#head
-  }
-
-  get first(): T | undefined {
-    return this.#items[this.#head]
-  }
-
-  get last(): T | undefined {
-    return this.#items.at(-1)
-  }
-
-  at(index: number): T | undefined {
-    return this.#items[this.#head + index]
-  }
-
-  items(): T[] {
-    return this.#items.slice(this.#head) as T[]
-  }
-
-  push(item: T): void {
-    this.#items.push(item)
-  }
-
-  shift(): T | undefined {
-    if (this.size === 0) return undefined
-    const item = this.#items[this.#head]
-    this.#items[this.#head++] = undefined
-    if (this.#head >= 1024 && this.#head >= this.size) {
-      this.#items = this.#items.slice(this.#head)
-      this.#head = 0
-    }
-    return item
-  }
 }

@@ -2,7 +2,7 @@ import { type Change, type Row, type Table, type TableId, tableId, type Write } 
 import { findColumn } from './columns.js'
 import { beginRow } from './expression/budget.js'
 import { type MatchedMapping, whyUnverifiable } from './match.js'
-import { type Failure, filterOrFail, keyReader, keyText, rowMapper } from './row-mapper.js'
+import { type Failure, filterOrFail, keyText, rowMapper } from './row-mapper.js'
 
 /** A source's change, or the Delete of a row that only the target has. That one is `mapped`: it has the target's names. */
 export type LaneChange = Change & { readonly mapped?: boolean }
@@ -35,7 +35,7 @@ export interface Mapper {
   /** What the target should hold of a source row, whatever `operations` allows. Undefined if the filter stops it. */
   stateOf(row: Row): MappedWrite | undefined
   /** The source and target keys that a change touches, by value and whatever the table. */
-  keys(change: Change, writes: readonly Write[]): string[]
+  keys(change: Change, writes: readonly Write[]): readonly string[]
   /** A source row's key as text. */
   sourceKey(row: Row): string | undefined
   /** A mapped row's key as text. */
@@ -67,8 +67,8 @@ export function compileMapper(
     ...(copiesAll && { copied: rules.flatMap(({ plain, column }) => (plain ? column.name : [])) }),
     ...(version !== undefined && { version }),
   }
-  const sourceKey = keyReader(source)
-  const targetKey = keyReader(output)
+  const targetKey = keyText(output)
+  const [sortedSourceKey, sortedTargetKey] = [keyText(source, true), keyText(output, true)]
   const completesLater = entity.operations.includes('Update') && entity.operations.includes('Delete')
 
   const { map: mapRow, unchanged } = rowMapper(rules, target)
@@ -106,7 +106,7 @@ export function compileMapper(
       names.every((name) => unchanged.includes(name)),
     inputs: [...new Set(rules.flatMap(({ inputs }) => inputs))],
     sourceKey: keyText(source),
-    targetKey: keyText(output),
+    targetKey,
 
     stateOf(row) {
       if (computes) beginRow()
@@ -139,8 +139,8 @@ export function compileMapper(
       if (failure.rejection !== undefined) return [{ ...write, ...failure }]
       if (lacks && (updatesKeys ? op === 'Insert' : !completesLater)) return [{ ...write, incomplete: true }]
       if (updatesKeys) return [write]
-      const oldKey = op === 'Update' && before ? targetKey(before)?.join('\0') : undefined
-      const moves = oldKey !== undefined && after !== undefined && oldKey !== targetKey(after)?.join('\0')
+      const oldKey = op === 'Update' && before ? targetKey(before) : undefined
+      const moves = oldKey !== undefined && after !== undefined && oldKey !== targetKey(after)
       // A target that replaces whole rows would null what is lacking, so that is left to the later change.
       if (!moves) return lacks ? [] : [write]
       const removal: Write = { ...write, op: 'Delete', after: undefined, partial: false }
@@ -148,19 +148,24 @@ export function compileMapper(
     },
 
     keys(change, writes) {
-      const keys: string[] = []
-      const add = (values: string[] | undefined): void => {
-        // Sorted, since two tables may list the same key columns in different orders.
-        const text = values?.length === 1 ? values[0] : values?.sort().join('\0')
-        if (text !== undefined && !keys.includes(text)) keys.push(text)
-      }
-      if (change.before) add(sourceKey(change.before))
-      if (change.after) add(sourceKey(change.after))
+      let keys = NO_KEYS
+      if (change.before) keys = withKey(keys, sortedSourceKey(change.before))
+      if (change.after) keys = withKey(keys, sortedSourceKey(change.after))
       for (const { before, after } of writes) {
-        if (before) add(targetKey(before))
-        if (after) add(targetKey(after))
+        if (before) keys = withKey(keys, sortedTargetKey(before))
+        if (after) keys = withKey(keys, sortedTargetKey(after))
       }
       return keys
     },
   }
+}
+
+const NO_KEYS: string[] = []
+
+/** Most changes have one key, and a list that is pushed to would take room for 17. */
+function withKey(keys: string[], key: string | undefined): string[] {
+  if (key === undefined || keys.includes(key)) return keys
+  if (keys === NO_KEYS) return [key]
+  keys.push(key)
+  return keys
 }

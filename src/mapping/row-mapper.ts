@@ -67,27 +67,28 @@ export function filterOrFail(change: Change, tests: readonly Test[], failure: Fa
   }
 }
 
-export function keyText(table: Table): (row: Row) => string | undefined {
-  const read = keyReader(table)
+type KeyRead = (row: Row) => string | undefined
+
+/**
+ * Reads a row's key so that equal values give equal text. Undefined if there is no key, or not all of it. With `sorted`,
+ * two tables that list the same key columns in different orders give the same text.
+ */
+export function keyText(table: Table, sorted = false): KeyRead {
+  const reads = table.key.map((name) => columnText(name, findColumn(table, name)?.type))
+  if (reads.length <= 1) return reads[0] ?? (() => undefined)
   return (row) => {
-    const texts = read(row)
-    return texts?.length === 1 ? texts[0] : texts?.join('\0')
+    const texts = reads.map((read) => read(row))
+    return texts.includes(undefined) ? undefined : (sorted ? texts.sort() : texts).join('\0')
   }
 }
 
-/** Reads a row's key so that equal values give equal text. Undefined if there is no key, or not all of it. */
-export function keyReader(table: Table): (row: Row) => string[] | undefined {
-  const columns = table.key.map((name) => ({ name, type: findColumn(table, name)?.type }))
+function columnText(name: string, type: Column['type'] | undefined): KeyRead {
   return (row) => {
-    const texts: string[] = []
-    for (const { name, type } of columns) {
-      const value = columnValue(row, name)
-      if (value === undefined) return undefined
-      const text = value === null ? '\u0001' : valueText(value)
-      const instant = type === 'timestamptz' ? parseInstant(text) : undefined
-      if (instant) texts.push(`${instant.epochSeconds}+${plainDecimal(`0.${instant.fraction}`)}`)
-      else texts.push(type === 'decimal' ? (plainDecimal(text) ?? text) : text)
-    }
-    return texts.length > 0 ? texts : undefined
+    const value = columnValue(row, name)
+    if (value === undefined) return undefined
+    const text = value === null ? '\u0001' : valueText(value)
+    const instant = type === 'timestamptz' ? parseInstant(text) : undefined
+    if (instant) return `${instant.epochSeconds}+${plainDecimal(`0.${instant.fraction}`)}`
+    return type === 'decimal' ? (plainDecimal(text) ?? text) : text
   }
 }

@@ -40,10 +40,10 @@ export function* eachErrors(matched: MatchedMapping): Generator<string> {
   if (key.length > 0 && !onlyClears(matched) && !key.some((name) => ruleOf(name)?.inputs.some(isItemName) ?? true))
     yield `All items of a row would get the same ${list(key)}, the key of ${entity.target}. Map a column of the key from item or index.`
   if (!replaces) {
-    if (operations.includes('Delete') && !carried.includes(column.name))
-      yield `A Delete from ${entity.source} doesn't carry "${column.name}", so its items are unknown. ${sourceTable.deleteRemedy ?? 'Make it a required binding'}, or leave Delete out of "operations".`
-    else if (removesItems(matched) && operations.includes('Update') && !hasBeforeImage(sourceTable, column.name))
+    if (removesItems(matched) && operations.includes('Update') && !hasBeforeImage(sourceTable, column.name))
       yield unknownItemsError(matched)
+    else if (operations.includes('Delete') && !carried.includes(column.name))
+      yield `A Delete from ${entity.source} doesn't carry "${column.name}", so its items are unknown. ${sourceTable.deleteRemedy ?? 'Make it a required binding'}, or leave Delete out of "operations".`
     return
   }
   const isMadeUp = sourceTable.key.some((name) => sourceTable.columns.find((one) => one.name === name)?.synthetic)

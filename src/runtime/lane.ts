@@ -319,18 +319,19 @@ export class Lane {
     this.#observeWrite(ms / 1000)
     const message = error === undefined ? undefined : this.describe(jobs, error)
     if (message !== undefined) this.#report(`A write failed: ${message}`)
-    const counts = new Map<PreparedEntity, { rows: number }>()
     const at = Date.now()
-    for (const job of jobs) {
-      const { destination } = job
-      if (message === undefined) this.#history.record(destination.entity, 'delivered', job, at)
-      const counted = counts.get(destination)
-      if (counted) counted.rows++
-      else counts.set(destination, { rows: 1 })
-    }
-    for (const [destination, { rows: count }] of counts) {
-      if (message === undefined) this.logs.get(destination.entity)?.consumed(count, ms, at)
-      else this.logs.get(destination.entity)?.failed(count, ms, message)
+    const count = ({ entity }: PreparedEntity, rows: number): void =>
+      message === undefined
+        ? this.logs.get(entity)?.consumed(rows, ms, at)
+        : this.logs.get(entity)?.failed(rows, ms, message)
+    if (message === undefined)
+      for (const job of jobs) this.#history.record(job.destination.entity, 'delivered', job, at)
+    const only = jobs[0]?.destination
+    if (only && jobs.every(({ destination }) => destination === only)) count(only, jobs.length)
+    else {
+      const counts = new Map<PreparedEntity, number>()
+      for (const { destination } of jobs) counts.set(destination, (counts.get(destination) ?? 0) + 1)
+      for (const [destination, rows] of counts) count(destination, rows)
     }
   }
 

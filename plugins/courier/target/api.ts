@@ -24,6 +24,8 @@ export interface ApiCall {
   /** Absent for a request that only reads. */
   readonly idempotencyKey: string | undefined
   readonly position: Position | undefined
+  /** As in `HttpRequest`. */
+  readonly statusOnly?: boolean
 }
 
 export interface Exchange {
@@ -109,9 +111,10 @@ export class Api {
 
   /** Throws `unavailable` when no response comes. A request that dies on a reused connection goes once more, after `pace`. */
   send(call: ApiCall, signal?: AbortSignal, resending: Resending = {}): Promise<Exchange> {
-    return this.#tokens
-      ? this.#tokens.get(signal).then((token) => this.#sendWith(token, call, signal, resending))
-      : this.#sendWith(undefined, call, signal, resending)
+    const token = this.#tokens?.get(signal)
+    return token instanceof Promise
+      ? token.then((fetched) => this.#sendWith(fetched, call, signal, resending))
+      : this.#sendWith(token, call, signal, resending)
   }
 
   #sendWith(
@@ -143,7 +146,7 @@ export class Api {
   }
 
   #requestOf(
-    { method, path, headers: own, contentType, body, idempotencyKey, position }: ApiCall,
+    { method, path, headers: own, contentType, body, idempotencyKey, position, statusOnly }: ApiCall,
     token: string | undefined,
   ): HttpRequest {
     const headers = idempotencyKey === undefined ? [] : ['idempotency-key', idempotencyKey]
@@ -160,7 +163,15 @@ export class Api {
     }
     const { query } = this.#credential
     const whole = this.#basePath + path + (query && `${path.includes('?') ? '&' : '?'}${query}`)
-    return { origin: this.#origin, method, path: whole[0] === '/' ? whole : `/${whole}`, headers, body, once: true }
+    return {
+      origin: this.#origin,
+      method,
+      path: whole[0] === '/' ? whole : `/${whole}`,
+      headers,
+      body,
+      once: true,
+      statusOnly,
+    }
   }
 
   async close(): Promise<void> {

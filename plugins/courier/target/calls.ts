@@ -44,8 +44,8 @@ export function wrap({ format, envelope, fields }: BatchShape, items: readonly s
   return `{${constants && `${constants},`}${JSON.stringify(envelope)}:[${items.join(',')}]}`
 }
 
-/** Pure. The request for one row, or for a batch of rows with the same `groupOf`. */
-export function callOf(rows: readonly Rendered[], position: Position | undefined): ApiCall {
+/** Pure. The request for one row, or for a batch of rows with the same `groupOf`. A batch's response is always read. */
+export function callOf(rows: readonly Rendered[], position: Position | undefined, statusOnly = false): ApiCall {
   const first = rows[0] as Rendered
   const { path, headers, body, idempotencyKey } = first
   const { verb: method, bodyType, batch, contentType } = first.shape
@@ -58,6 +58,7 @@ export function callOf(rows: readonly Rendered[], position: Position | undefined
       body,
       idempotencyKey,
       position,
+      statusOnly,
     }
   }
   const common = {

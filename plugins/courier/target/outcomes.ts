@@ -56,6 +56,10 @@ function showsOtherIds({ rows }: Sent, content: Content): boolean {
   return ids.some((id) => id !== undefined && !keys.has(id.toLowerCase()))
 }
 
+/** Whether any 2xx delivers a row that goes alone, whatever else the response says. */
+export const goesByStatus = (endpoint: OutboundEndpoint): boolean =>
+  endpoint.answers.length === 0 && compileReadId(endpoint) === undefined
+
 export function compileOutcomes(endpoint: OutboundEndpoint): (sent: Sent, response: HttpResponse) => Outcome[] {
   const rules = compileRules(endpoint.answers)
   const readId = compileReadId(endpoint)

@@ -15,7 +15,7 @@ import { type Api, type ApiCall, type Exchange, secretsOf } from './api.js'
 import { Attempt, type CompiledEndpoint } from './attempt.js'
 import { bytesOf, callOf, groupOf, wrap } from './calls.js'
 import { compileLookup } from './lookup.js'
-import { compileOutcomes, type Outcome } from './outcomes.js'
+import { compileOutcomes, goesByStatus, type Outcome } from './outcomes.js'
 import { compileRender, type Rendered } from './render.js'
 import type { UnreadResponses } from './unread.js'
 
@@ -31,6 +31,7 @@ export const scopeOf = (endpoint: OutboundEndpoint, api: Api): string => `${api.
 export class Sender {
   readonly plan: Plan
   readonly #compiled: CompiledEndpoint
+  readonly #statusOnly: boolean
   /** The rows of the batch that is being put together, which is sent next. A WeakMap would cost the collector far more. */
   #rendered = new Map<Write, Rendered>()
 
@@ -60,6 +61,7 @@ export class Sender {
       decided: (name) => endpoint.answers.find(({ response }) => response === name)?.outcome,
       lookup: compileLookup(endpoint, api),
     }
+    this.#statusOnly = goesByStatus(endpoint)
     const scope = scopeOf(endpoint, api)
     // Routes whose paths start alike, up to their first placeholder, may reach the same record.
     const starts = OPERATIONS.map((operation) =>
@@ -117,7 +119,8 @@ export class Sender {
   async #writeOne(writes: readonly Write[], context: WriteContext, unread: UnreadResponses): Promise<Written> {
     const write = writes[0] as Write
     const rows = [this.#compiled.render(write, write.op)]
-    const exchange = await this.#compiled.api.send(callOf(rows, write.position), context.signal, context)
+    const call = callOf(rows, write.position, this.#statusOnly)
+    const exchange = await this.#compiled.api.send(call, context.signal, context)
     if (this.#classOf(rows, exchange) === 'delivered') return { status: exchange.response.status }
     return this.#attempt(writes, context, unread, exchange)
   }

@@ -1,6 +1,6 @@
 import type { Vault, Write } from '../../../sdk/index.js'
 import type { HttpResponse } from '../../http/messages.js'
-import { receivedResponse } from '../../http/response.js'
+import { ReceivedResponse } from '../../http/response.js'
 import type { Sent } from './outcomes.js'
 
 /** A successful response that didn't say what became of its rows. */
@@ -75,5 +75,5 @@ function without(all: readonly UnreadResponse[], names: readonly (string | null)
 }
 
 export function responseOf({ status, headers, text, flaw }: UnreadResponse): HttpResponse {
-  return receivedResponse(status, headers, text, flaw)
+  return new ReceivedResponse(status, headers, text, flaw)
 }

@@ -11,7 +11,7 @@ import { ClassicLevel } from './classic-level.js'
 /** What the wrapper uses of an `abstract-level` database. Only `compactRange` is LevelDB's own. */
 type Level = Pick<
   AbstractLevel<string | Buffer | Uint8Array, string, Uint8Array>,
-  'open' | 'close' | 'get' | 'put' | 'del' | 'keys' | 'iterator'
+  'open' | 'close' | 'getSync' | 'put' | 'del' | 'keys' | 'iterator'
 > & {
   batch(): AbstractChainedBatch<unknown, string, Uint8Array>
   compactRange(start: string, end: string): Promise<void>
@@ -174,7 +174,8 @@ export class SafeLevel implements Database {
   }
 
   async get(key: string): Promise<Uint8Array | undefined> {
-    const stored = await this.#reading((level) => level.get(key))
+    // A trip through the thread pool takes several times as long as the read.
+    const stored = await this.#reading(async (level) => level.getSync(key))
     return stored && this.#verified(key, stored)
   }
 

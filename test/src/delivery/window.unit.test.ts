@@ -13,7 +13,7 @@ function batches(sizes, open = false) {
   const taken = []
   for (let batch = window.take(); batch; batch = window.take()) {
     taken.push(batch.length)
-    for (const entry of batch) window.finish(entry)
+    window.finish(batch)
   }
   return taken
 }

@@ -210,7 +210,7 @@ test('a new id is no divergence once the children have gone, or before they are 
   const crm = await startCrm()
   const { dir, run } = createShop(`${ADA} INSERT INTO customers VALUES (2, 'Bob');
     INSERT INTO contacts VALUES (7, 'deleted', 1, NULL), (8, 'moved', 1, NULL), (9, 'freed', 1, NULL)`)
-  const hub = await startHub(configOf(crm, { entities: [CUSTOMERS, CONTACTS] }), { dir })
+  const hub = await startHub(configOf(crm, { endpoint: MISSING, entities: [CUSTOMERS, CONTACTS] }), { dir })
   await hub.drained()
   run(`DELETE FROM contacts WHERE id = 7; UPDATE contacts SET customer_id = iif(id = 8, 2, NULL);
     DELETE FROM customers WHERE id = 1; INSERT INTO customers VALUES (1, 'Cy')`)
