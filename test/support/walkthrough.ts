@@ -4,7 +4,8 @@
  * - `file=NAME` saves the block, and `append=NAME` adds it to the end of that file.
  * - A `console` block holds commands after `$ `, each followed by all that it prints, in which `…` stands for any text.
  *   A command must exit with 0, unless the next one is `echo $?`. An `sh` block holds commands whose output is not shown.
- * - `terminal=NAME` runs the block in another shell, and leaves its last command running. `^C` interrupts that command.
+ * - `terminal=NAME` runs the block in another shell, and leaves its last command running. `^C` interrupts that command,
+ *   and a block with no command shows what it has printed by then.
  * - `manual` marks what needs the network or root, which is not run.
  */
 import { spawn } from 'node:child_process'
@@ -23,7 +24,7 @@ export interface Block {
 }
 
 interface Step {
-  readonly command: string
+  readonly command?: string
   readonly output?: string
 }
 
@@ -48,6 +49,7 @@ export function blocksOf(page: string): Block[] {
 
 function stepsOf({ language, text }: Block): Step[] {
   if (language === 'sh') return [{ command: `{ set -e\n${text}set +e; }` }]
+  if (!/^(\$ |\^C)/.test(text)) return [{ output: text }]
   return text.split(/^(?=\$ |\^C$)/m).map((part) => {
     // A command goes on past a line that ends in a backslash or a pipe.
     const [, command, output] = /^(?:\$ )?((?:.*[\\|]\n)*.*)\n([\s\S]*)/.exec(part)
@@ -77,20 +79,26 @@ function openTerminal(cwd: string, env: NodeJS.ProcessEnv) {
     if (shell.exitCode === null) process.kill(-shell.pid, 'SIGKILL')
     await closed
   })
+  /** A running command's log is JSON here, since this is no real terminal, and the pages leave it out. */
+  const printed = () => screen.replace(/^\{"level".*\n/gm, '')
   const ended = async () => {
     await until(() => screen.endsWith('\0') || shell.exitCode !== null)
-    const [printed, code = shell.exitCode] = screen.split('\0')
-    return { printed, code: Number(code) }
+    const [text, code = shell.exitCode] = screen.split('\0')
+    return { printed: text, code: Number(code) }
   }
   return {
-    /** A running command's log is JSON here, since this is no real terminal, and the pages leave it out. */
-    printed: () => screen.replace(/^\{"level".*\n/gm, ''),
+    printed,
     type(command: string) {
       screen = ''
       shell.stdin.write(`{ ${command}\n} < /dev/null; code=$?; printf '\\0%s\\0' $code; (exit $code)\n`)
     },
     ended,
-    interrupt: () => process.kill(-shell.pid, 'SIGINT') && ended(),
+    async interrupt() {
+      screen = ''
+      process.kill(-shell.pid, 'SIGINT')
+      await ended()
+      return printed().split('\0')[0]
+    },
   }
 }
 
@@ -137,9 +145,9 @@ export async function follow(page: string, addresses: Readonly<Record<string, st
       const next = steps[index + 1]
       const where = `${page}: ${command}`
       if (command === '^C') {
-        await terminal.interrupt()
+        expect(asShown(await terminal.interrupt(), output), where).toBe(output)
       } else if (name && !next) {
-        terminal.type(command)
+        if (command) terminal.type(command)
         await expect.poll(() => asShown(terminal.printed(), output), { message: where }).toBe(output)
       } else {
         const attempt = async () => {
