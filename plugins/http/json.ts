@@ -19,7 +19,28 @@ const OPTIONS = {
 /** Parses JSON and keeps every digit. Throws a SyntaxError that says where. */
 export function parseJson(text: string): Json {
   const outline = outlineOf(text)
-  return parseNatively(text, outline) ?? (parse(text, null, OPTIONS) as Json)
+  return parseNatively(text, outline) ?? parseExactly(text, outline)
+}
+
+function parseExactly(text: string, { keys }: Outline): Json {
+  const json = parse(text, null, OPTIONS) as Json
+  // The parser compares a duplicate key's values only by their members, so it takes `[1]` and `{"0":1}` for the same.
+  if (keysIn(json) < keys) parse(withMarkedObjects(text), null, OPTIONS)
+  return json
+}
+
+function keysIn(json: Json): number {
+  if (Array.isArray(json)) return json.reduce((sum, item) => sum + keysIn(item), 0)
+  return isJsonObject(json) ? Object.keys(json).length + keysIn(Object.values(json)) : 0
+}
+
+/** Gives each object of valid JSON one more member, which no array or number has. */
+function withMarkedObjects(text: string): string {
+  let inString = false
+  return text.replace(/\\.|"|\{\s*\}?/g, (token) => {
+    if (token === '"') inString = !inString
+    return inString || token[0] !== '{' ? token : `{"\\u0000{":0${token.endsWith('}') ? '}' : ','}`
+  })
 }
 
 /** What JSON.parse forgets: how each number was written, and how many keys there were. */

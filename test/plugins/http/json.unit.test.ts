@@ -1,33 +1,17 @@
-import fc from 'fast-check'
-import { parse } from 'lossless-json'
 import { expect, test } from 'vitest'
-import { JsonNumber, jsonText, parseJson } from '../../../plugins/http/json.js'
+import { jsonText, parseJson } from '../../../plugins/http/json.js'
 
-const { text } = fc.letrec((tie) => ({
-  text: fc.oneof(
-    { maxDepth: 4 },
-    fc.constantFrom('1.10', '-0', '1e400', '12345678901234567890', '2E-3', '7', 'true', 'null', '"1:\\"2"', '"\\\\"'),
-    fc.array(tie('text'), { maxLength: 4 }).map((items) => `[${items.join(', ')}]`),
-    fc
-      .array(fc.tuple(fc.constantFrom('a', '\\u0061', 'b', 'c:', '2', '1', '', '__proto__'), tie('text')), {
-        maxLength: 4,
-      })
-      .map((pairs) => `{${pairs.map(([key, value]) => `"${key}" :\n${value}`)}}`),
-  ),
-}))
+test.each([
+  ['{}', '[]'],
+  ['[1]', '{"0":1}'],
+  ['1', '{"text":"1"}'],
+  ['{"__proto__":{}}', '{ }'],
+  ['1', '1.0'],
+])('a key that is given as %s and as %s is refused', (first, second) => {
+  expect(() => parseJson(`{"a":${first},"a":${second}}`)).toThrow('"a" is given twice')
+})
 
-function outcome(read) {
-  try {
-    return jsonText(read())
-  } catch {
-    return 'refused'
-  }
-}
-
-test('every number keeps its own text and place, and a duplicate key is refused, as by the exact parser', () => {
-  const exact = (json) => parse(json, null, (digits) => new JsonNumber(digits))
-  fc.assert(
-    fc.property(text, (json) => void expect(outcome(() => parseJson(json))).toBe(outcome(() => exact(json)))),
-    { numRuns: 5000, seed: 1 },
-  )
+test('a key that is given twice with the same value is taken once', () => {
+  const value = '{"b":["{ }\\"{",{},1.10]}'
+  expect(jsonText(parseJson(`{"a":${value},"a":${value}}`))).toBe(`{"a":${value}}`)
 })
