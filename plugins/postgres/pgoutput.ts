@@ -1,6 +1,9 @@
 import type { Operation } from '../../sdk/index.js'
 
 const [BEGIN, COMMIT, RELATION, TRUNCATE, NEW, KEY, NULL, UNCHANGED, FULL] = Buffer.from('BCRTNKnuf')
+const [OLD, TEXT] = Buffer.from('Ot')
+/** The size of a Begin and a Commit, and that of a Truncate before its tables. */
+const [BEGIN_BYTES, COMMIT_BYTES, TRUNCATE_BYTES] = [21, 26, 6]
 const OPERATIONS: Readonly<Record<number, Operation>> = { 73: 'Insert', 85: 'Update', 68: 'Delete' }
 /** A message of this size is not copied whole, as its copy may be of no use. */
 const LARGE_BYTES = 64 << 10
@@ -48,10 +51,16 @@ export type Tuple = readonly (string | null | undefined)[]
 
 export const lsnAt = (bytes: Buffer, at: number): string => bytes.toString('hex', at, at + 8)
 
+/** A message that doesn't end where its frame does would give cut values, or those of the next message. */
+function need(isWhole: boolean): void {
+  if (!isWhole) throw new Error('The server sent a replication message that is damaged. The lane will read it again.')
+}
+
 /** Pure. Undefined for a message that says nothing about rows. Only a commit points into `bytes`, since few are ever read. */
 export function parseMessage(bytes: Buffer, start: number, end: number): Message | undefined {
   const kind = bytes[start] as number
   const at = start + 1
+  if (kind === BEGIN || kind === COMMIT) need(end - start === (kind === BEGIN ? BEGIN_BYTES : COMMIT_BYTES))
   if (kind === BEGIN)
     return {
       tag: 'begin',
@@ -60,8 +69,9 @@ export function parseMessage(bytes: Buffer, start: number, end: number): Message
       committedAt: timeAt(bytes, at + 8),
     }
   if (kind === COMMIT) return { tag: 'commit', bytes, endLsnAt: at + 9 }
-  if (kind === RELATION) return parseRelation(bytes, at)
+  if (kind === RELATION) return parseRelation(bytes.subarray(at, end))
   if (kind === TRUNCATE) {
+    need(end - start > TRUNCATE_BYTES && end - start === TRUNCATE_BYTES + 4 * bytes.readUInt32BE(at))
     return {
       tag: 'truncate',
       oids: Array.from({ length: bytes.readUInt32BE(at) }, (_, index) => bytes.readUInt32BE(at + 5 + 4 * index)),
@@ -77,7 +87,11 @@ function parseRow(op: Operation, bytes: Buffer, start: number, end: number): Mes
   const whole = end - first < LARGE_BYTES ? bytes.toString('latin1', first, end) : ''
   const isAscii = whole !== '' && !NOT_ASCII.test(whole)
   const tuples: Tuple[] = []
-  for (let at = first; at < end; ) {
+  let at = first
+  let last: number | undefined
+  while (at < end) {
+    last = bytes[at]
+    need(at + 3 <= end && (last === NEW || last === KEY || last === OLD))
     const tuple: (string | null | undefined)[] = new Array(bytes.readUInt16BE(at + 1))
     at += 3
     for (let index = 0; index < tuple.length; index++) {
@@ -87,24 +101,31 @@ function parseRow(op: Operation, bytes: Buffer, start: number, end: number): Mes
         continue
       }
       const from = at + 4
+      need(kind === TEXT && from <= end)
       at = from + bytes.readUInt32BE(at)
       tuple[index] = isAscii ? whole.slice(from - first, at - first) : bytes.toString('utf8', from, at)
     }
     tuples.push(tuple)
   }
   const old = bytes[first] === NEW ? undefined : tuples[0]
+  need(at === end && tuples.length === (old && op === 'Update' ? 2 : 1) && (last === NEW) === (op !== 'Delete'))
   const now = op === 'Delete' ? undefined : tuples.at(-1)
   return { tag: 'row', op, oid: bytes.readUInt32BE(start), old, keyOnly: bytes[first] === KEY, now }
 }
 
-function parseRelation(bytes: Buffer, start: number): Message {
-  const after = (name: number): number => bytes.indexOf(0, name) + 1
-  const nameAt = after(start + 4)
-  const identityAt = after(nameAt)
+function parseRelation(bytes: Buffer): Message {
+  /** Where a name ends, which at least `following` bytes come after. */
+  const after = (name: number, following: number): number => {
+    const next = bytes.indexOf(0, name) + 1
+    need(next > 0 && next + following <= bytes.length)
+    return next
+  }
+  const nameAt = after(4, 0)
+  const identityAt = after(nameAt, 3)
   let at = identityAt + 3
   const columns = Array.from({ length: bytes.readUInt16BE(at - 2) }, () => {
     const [flags, name] = [at, at + 1]
-    const type = after(name)
+    const type = after(name, 8)
     at = type + 8
     return {
       identifies: (bytes.readUInt8(flags) & 1) === 1,
@@ -112,10 +133,11 @@ function parseRelation(bytes: Buffer, start: number): Message {
       typeOid: bytes.readUInt32BE(type),
     }
   })
+  need(at === bytes.length)
   return {
     tag: 'relation',
-    oid: bytes.readUInt32BE(start),
-    schema: bytes.toString('utf8', start + 4, nameAt - 1),
+    oid: bytes.readUInt32BE(0),
+    schema: bytes.toString('utf8', 4, nameAt - 1),
     name: bytes.toString('utf8', nameAt, identityAt - 1),
     full: bytes[identityAt] === FULL,
     columns,

@@ -149,7 +149,8 @@ function tlsOptions(given: Given, mode: string): ConnectionOptions {
 function serversOf(start: string, hosts: string, path: string, given: Given): ClientConfig[] {
   const written = hosts.split(',').map((host) => {
     try {
-      return parse(`${start}${host}${path || '/'}`)
+      // The parser would leave some of a database's escapes as they are, such as %23.
+      return { ...parse(`${start}${host}/`), database: decodeURIComponent(path.slice(1)) || undefined }
     } catch {
       // The parser's own errors can quote the URL.
       throw invalid(NOT_VALID)
@@ -164,7 +165,7 @@ function serversOf(start: string, hosts: string, path: string, given: Given): Cl
     port: Number(ports[place] ?? ports[0]) || undefined,
     user: given.user ?? written[0]?.user,
     password: given.password ?? written[0]?.password,
-    database: given.dbname ?? written[0]?.database ?? undefined,
+    database: given.dbname ?? written[0]?.database,
   }))
 }
 
