@@ -20,7 +20,7 @@ export async function query(url, text, values = undefined) {
 }
 
 /** A PostgreSQL server of its own on a spare loopback port. With `primary`, a standby of that one. */
-export async function startPostgres(settings = {}, primary = undefined) {
+export async function startPostgres(settings = {}, primary = undefined, template = inject('postgresTemplate')) {
   const dir = serverDir()
   const port = await freePort()
   const all = {
@@ -38,7 +38,7 @@ export async function startPostgres(settings = {}, primary = undefined) {
     .join(' ')
   const control = (...args) => asOwner(dir, 'pg_ctl', '-D', 'data', '-l', 'log', '-w', '-o', options, ...args)
   if (primary) asOwner(dir, 'pg_basebackup', '-D', 'data', '-R', '-c', 'fast', '-d', primary.url('postgres'))
-  else asOwner(dir, 'cp', '-Rp', inject('postgresTemplate'), 'data')
+  else asOwner(dir, 'cp', '-Rp', template, 'data')
   control('start')
   const url = (database, user = 'postgres') => `postgres://${user}@127.0.0.1:${port}/${database}`
   let count = 0

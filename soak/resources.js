@@ -1,0 +1,29 @@
+/** Whether the processes that are never killed stay the same size. */
+
+/** How much each measure may grow from the middle third of a run to the last. The first third is for warming up. */
+const MEASURES = {
+  heap: { label: 'Heap after a collection (MB)', allowance: 4, kind: 'memory' },
+  resident: { label: 'Resident memory (MB)', allowance: 48, kind: 'memory' },
+  descriptors: { label: 'Open descriptors', allowance: 16, kind: 'descriptors' },
+}
+/** A shorter run is still compiling code and opening connections in its last third, so it is allowed more. */
+const WARM_MS = 180_000
+const COLD_FACTOR = 3
+
+function thirds(samples, measure) {
+  return [0, 1, 2].map((third) => {
+    const part = samples.slice(Math.floor((third * samples.length) / 3), Math.ceil(((third + 1) * samples.length) / 3))
+    return part.map((sample) => sample[measure]).sort((a, b) => a - b)[part.length >> 1]
+  })
+}
+
+/** Reports growth, and returns a table row for each measure: its median in each third of the run. */
+export function checkResources({ name, samples }, report, elapsedMs) {
+  return Object.entries(MEASURES).map(([measure, { label, allowance, kind }]) => {
+    const medians = thirds(samples, measure)
+    const shown = medians.map((value) => Number(value?.toFixed(measure === 'heap' ? 1 : 0)))
+    if (medians[2] - medians[1] > allowance * (elapsedMs < WARM_MS ? COLD_FACTOR : 1))
+      report(kind, `${label} grew from ${shown[1]} to ${shown[2]}.`)
+    return [name, label, ...shown]
+  })
+}
