@@ -5,7 +5,16 @@ export const MAX_DEPTH = 64
 /** A number as it was written. */
 export class JsonNumber {
   constructor(readonly text: string) {}
+
+  /** For `jsonText`, which must hear of a number that a double would write otherwise. */
+  toJSON(): number {
+    const value = Number(this.text)
+    if (String(value) !== this.text) isRewritten = true
+    return value
+  }
 }
+
+let isRewritten = false
 
 export type Json = null | boolean | string | JsonNumber | readonly Json[] | { readonly [key: string]: Json }
 
@@ -32,17 +41,24 @@ const [QUOTE, BACKSLASH, COLON, MINUS] = [0x22, 0x5c, 0x3a, 0x2d]
 const NUMBER = /[\d.eE+-]+/y
 const isDigit = (code: number): boolean => code >= 0x30 && code <= 0x39
 
+/** The next quote that has an even number of backslashes before it, or the end of the text. */
+function closingQuote(text: string, opening: number): number {
+  for (let index = text.indexOf('"', opening + 1); index >= 0; index = text.indexOf('"', index + 1)) {
+    let before = index - 1
+    while (text.charCodeAt(before) === BACKSLASH) before--
+    if ((index - before) % 2 === 1) return index
+  }
+  return text.length
+}
+
 /** Also refuses deep nesting, before anything recurses. */
 function outlineOf(text: string): Outline {
   const outline: Outline = { numbers: [], keys: 0 }
   let depth = 0
   for (let index = 0; index < text.length; index++) {
     const code = text.charCodeAt(index)
-    if (code === QUOTE) {
-      for (index++; index < text.length && text.charCodeAt(index) !== QUOTE; index++) {
-        if (text.charCodeAt(index) === BACKSLASH) index++
-      }
-    } else if (code === COLON) outline.keys++
+    if (code === QUOTE) index = closingQuote(text, index)
+    else if (code === COLON) outline.keys++
     else if (code === MINUS || isDigit(code)) {
       NUMBER.lastIndex = index
       NUMBER.test(text)
@@ -86,10 +102,18 @@ export function isJsonObject(value: Json | undefined): value is { readonly [key:
 
 export function jsonText(value: Json): string {
   if (value instanceof JsonNumber) return value.text
-  if (Array.isArray(value)) return `[${value.map(jsonText).join(',')}]`
+  isRewritten = false
+  const text = JSON.stringify(value)
+  return isRewritten ? exactText(value) : text
+}
+
+/** Several times slower than JSON.stringify, so it serves only where that would change a number. */
+function exactText(value: Json): string {
+  if (value instanceof JsonNumber) return value.text
+  if (Array.isArray(value)) return `[${value.map(exactText).join(',')}]`
   if (!isJsonObject(value)) return JSON.stringify(value)
   return `{${Object.entries(value)
-    .map(([key, item]) => `${JSON.stringify(key)}:${jsonText(item)}`)
+    .map(([key, item]) => `${JSON.stringify(key)}:${exactText(item)}`)
     .join(',')}}`
 }
 

@@ -46,7 +46,7 @@ type Rules = Omit<TargetTable, 'table' | 'stamp' | 'foreignKeys'> & {
 }
 
 export async function readStamps(session: Session, tables: readonly TableName[]): Promise<string[]> {
-  return (await session.prepared('courier_stamps', STAMPS, [tables.map(quoteTable)])).map(String)
+  return (await session.prepared(STAMPS, [tables.map(quoteTable)])).rows.map(String)
 }
 
 export async function describeTable(session: Session, name: TableName): Promise<TargetTable | undefined> {

@@ -1,4 +1,4 @@
-import type { Sessions } from '../../sdk/kit/postgres.js'
+import { isStalePlan, type Sessions } from '../../sdk/kit/postgres.js'
 import type { Dialect, TransactionOptions } from '../../sdk/sql/index.js'
 import { columnType, type PgColumn } from './catalog.js'
 import { classified } from './failures.js'
@@ -36,6 +36,23 @@ function beginSql(agent: string, { purpose, as, byKey, context }: TransactionOpt
 }
 
 export function postgresDialect(sessions: Sessions, agent: string): Dialect {
+  const transaction: Dialect['transaction'] = (options, task) =>
+    sessions
+      .use(async (session) => {
+        const within = transactionOn(session, agent, options.often)
+        if (options.purpose === 'read' && !options.byKey) return task(within)
+        await session.script(beginSql(agent, options))
+        const result = await task(within)
+        await session.query('COMMIT')
+        return result
+      }, options.signal ?? options.context?.signal)
+      .catch((error) =>
+        // The session prepares the statement anew, so this happens once for each session and change of a column's type.
+        options.often && isStalePlan(error)
+          ? transaction({ ...options, often: false }, task)
+          : Promise.reject(classified(error)),
+      )
+
   return {
     limits: { maxRows: 5000, maxBytes: 8 << 20 },
     shared: true,
@@ -61,15 +78,6 @@ export function postgresDialect(sessions: Sessions, agent: string): Dialect {
       }
     },
 
-    transaction: (options, task) =>
-      sessions
-        .use(async (session) => {
-          if (options.purpose === 'read' && !options.byKey) return task(transactionOn(session, agent))
-          await session.script(beginSql(agent, options))
-          const result = await task(transactionOn(session, agent))
-          await session.query('COMMIT')
-          return result
-        }, options.signal ?? options.context?.signal)
-        .catch((error) => Promise.reject(classified(error))),
+    transaction,
   }
 }

@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto'
 import { errorCode } from '../../sdk/kit/index.js'
 import type { Session } from '../../sdk/kit/postgres.js'
-import { CREATED, quoteName, quoteTable, type Transaction } from '../../sdk/sql/index.js'
+import { CREATED, quoteName, quoteTable, type Result, type Transaction } from '../../sdk/sql/index.js'
 import { copyIn, copyRows, matchCopied } from './copy.js'
 import { describeTable, readStamps } from './describe.js'
 import { redefinitions } from './redefine.js'
@@ -11,14 +11,17 @@ import { textArray } from './wire.js'
 export const lanePrefix = (agent: string, lane: string): string =>
   `courier ${hash('sha256', `${agent} ${lane}`).slice(0, 24)} `
 
-/** What the SQL core can do on a session. */
-export function transactionOn(session: Session, agent: string): Transaction {
+const resultOf = ({ rows, rowCount }: Awaited<ReturnType<Session['query']>>): Result => ({ rows, count: rowCount ?? 0 })
+
+/** What the SQL core can do on a session. With `prepares`, a statement for one row is prepared. */
+export function transactionOn(session: Session, agent: string, prepares = false): Transaction {
   const exists = async (name: string): Promise<boolean> =>
     (await session.value('SELECT to_regclass($1)', [name])) !== null
   return {
     async run(parameters, rows, statement) {
       const [only] = rows.length === 1 ? rows : []
       const values = parameters.map(({ cast = 'text' }, index) => `${only ? `$${index + 1}` : `v.c${index}`}::${cast}`)
+      if (only && prepares) return resultOf(await session.prepared(statement(values, undefined), only))
       const from = `unnest(${parameters.map((_, index) => `$${index + 1}::text[]`)}) AS v (${parameters.map((_, index) => `c${index}`)})`
       const result = await (only
         ? session.query(statement(values, undefined), only)
@@ -26,7 +29,7 @@ export function transactionOn(session: Session, agent: string): Transaction {
             statement(values, from),
             parameters.map((_, index) => textArray(rows, index)),
           ))
-      return { rows: result.rows, count: result.rowCount ?? 0 }
+      return resultOf(result)
     },
 
     load: (table, columns, rows) => copyRows(session, table, columns, rows),

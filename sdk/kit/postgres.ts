@@ -3,10 +3,10 @@ import type { Socket } from 'node:net'
 import type { Client, ClientConfig } from 'pg'
 import { unavailable } from '../index.js'
 import { driverError } from './driver.js'
-import { errorMessage } from './failures.js'
+import { errorCode, errorMessage } from './failures.js'
 import { signIn } from './postgres-auth.js'
 import { type Attempt, attemptsOf } from './postgres-url.js'
-import { NEVER, Signal } from './waiting.js'
+import { NEVER } from './waiting.js'
 
 export { serversIn, withoutSecrets } from './postgres-url.js'
 
@@ -30,15 +30,32 @@ const SESSION = `SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET IntervalS
 
 const POOL_SIZE = 8
 
+/** Each one takes memory in the server for as long as its connection lasts. */
+const MAX_PREPARED = 200
+
+/** Returns what undoes it. Most calls can't be aborted, and a listener would be a good part of their cost. */
+function onAbort(signal: AbortSignal, heard: () => void): () => void {
+  if (signal === NEVER) return () => {}
+  signal.addEventListener('abort', heard)
+  return () => signal.removeEventListener('abort', heard)
+}
+
 const serverOf = ({ config: { host, port } }: Attempt): string => `${host}:${port}`
 /** Tried first, or after a failover each new connection would wait for the dead primary. */
 const lastServers = new WeakMap<ConnectionSettings, string>()
+
+/** Whether a prepared statement was refused, before it did anything, because its result's types have changed. */
+export const isStalePlan = (error: unknown): boolean =>
+  errorCode(error) === '0A000' && (error as { routine?: string }).routine === 'RevalidateCachedQuery'
 
 /** One connection, to a server that takes writes. */
 export class Session {
   /** It has failed or been cut, and must not be used again. */
   broken = false
   timedOut = false
+  /** The names of its prepared statements, by their text. */
+  readonly #names = new Map<string, string>()
+  #prepared = 0
 
   private constructor(
     readonly client: Client,
@@ -98,7 +115,7 @@ export class Session {
       this.timedOut = true
       cut()
     }, timeoutMs)
-    signal.addEventListener('abort', cut)
+    const forget = onAbort(signal, cut)
     try {
       return await task()
     } catch (error) {
@@ -107,7 +124,7 @@ export class Session {
         : error
     } finally {
       clearTimeout(timer)
-      signal.removeEventListener('abort', cut)
+      forget()
     }
   }
 
@@ -119,11 +136,16 @@ export class Session {
     return this.within(signal, () => this.client.query<TextRow>({ text, values: [...values], rowMode: 'array' }))
   }
 
-  /** For a query that takes longer to plan than to run. `name` must always stand for the same text. */
-  async prepared(name: string, text: string, values: readonly unknown[]): Promise<TextRow[]> {
-    return (
-      await this.within(NEVER, () => this.client.query<TextRow>({ name, text, values: [...values], rowMode: 'array' }))
-    ).rows
+  /** For a query that comes often, and takes longer to plan than to run. Throws what `isStalePlan` knows if its columns have changed. */
+  async prepared(text: string, values: readonly unknown[]): Promise<{ rows: TextRow[]; rowCount: number | null }> {
+    if (!this.#names.has(text) && this.#prepared < MAX_PREPARED) this.#names.set(text, `courier_${this.#prepared++}`)
+    const query = { name: this.#names.get(text), text, values: [...values], rowMode: 'array' } as const
+    try {
+      return await this.within(NEVER, () => this.client.query<TextRow>(query))
+    } catch (error) {
+      if (isStalePlan(error)) this.#names.delete(text)
+      throw error
+    }
   }
 
   /** Several statements, with no parameters. */
@@ -149,7 +171,8 @@ export class Session {
 /** A few sessions, opened as they are needed. */
 export class Sessions {
   readonly #idle: Session[] = []
-  readonly #freed = new Signal()
+  /** The callers that wait for a session, in order. A free one is handed to the first, so the others sleep on. */
+  readonly #waiting = new Set<() => void>()
   #busy = 0
   #closed = false
 
@@ -157,13 +180,14 @@ export class Sessions {
 
   /** `task` must leave no transaction open, unless it throws. On abort its session is cut. */
   async use<T>(task: (session: Session) => Promise<T>, signal: AbortSignal = NEVER): Promise<T> {
-    while (this.#busy >= POOL_SIZE && !signal.aborted) await this.#freed.wait(signal)
     signal.throwIfAborted()
-    this.#busy++
+    if (this.#busy < POOL_SIZE) this.#busy++
+    else await this.#turn(signal)
     let session = this.#idle.pop()
     const cut = (): void => session?.destroy()
-    signal.addEventListener('abort', cut)
+    const forget = onAbort(signal, cut)
     try {
+      signal.throwIfAborted()
       while (session?.broken) session = this.#idle.pop()
       session ??= await Session.open(this.settings, signal)
       return await task(session)
@@ -171,12 +195,28 @@ export class Sessions {
       if (session && !session.broken) await session.query('ROLLBACK').catch(cut)
       throw error
     } finally {
-      signal.removeEventListener('abort', cut)
+      forget()
       if (this.#closed) cut()
       else if (session && !session.broken) this.#idle.push(session)
-      this.#busy--
-      this.#freed.notify()
+      const [next] = this.#waiting
+      if (next) next()
+      else this.#busy--
     }
+  }
+
+  #turn(signal: AbortSignal): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const wake = (): void => {
+        this.#waiting.delete(wake)
+        forget()
+        resolve()
+      }
+      const forget = onAbort(signal, () => {
+        this.#waiting.delete(wake)
+        reject(signal.reason)
+      })
+      this.#waiting.add(wake)
+    })
   }
 
   async rows(text: string, values: readonly unknown[] = [], signal: AbortSignal = NEVER): Promise<TextRow[]> {

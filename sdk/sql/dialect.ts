@@ -33,6 +33,8 @@ export interface TransactionOptions {
   readonly as?: ApplyAs | undefined
   /** No statement but the core's own will run, and each of those finds its rows by key. */
   readonly byKey?: boolean
+  /** The task runs one statement that comes often, so its plan is worth keeping. The task may be run again. */
+  readonly often?: boolean
   /** Gives up a read. */
   readonly signal?: AbortSignal
   /** For a lane's write. */

@@ -1,31 +1,67 @@
-import { type Column, columnValue, type Host, type Row, type Rows, type Table } from '../index.js'
-import { type Dialect, runOnce, type SqlColumn, type Stored, type Transaction } from './dialect.js'
+import { columnValue, type Host, type Row, type Rows, type Table, type Value } from '../index.js'
+import {
+  type Dialect,
+  runOnce,
+  type SqlColumn,
+  type Stored,
+  type Transaction,
+  type TransactionOptions,
+} from './dialect.js'
 import { quoteName, quoteNames, quoteTable } from './names.js'
 import { pageParameters, pageSql } from './paging.js'
 import { Requests } from './requests.js'
 import { matches, pairs } from './steps.js'
 
-type Within = <T>(purpose: 'read' | 'write', task: (transaction: Transaction) => Promise<T>) => Promise<T>
+type Within = <T>(use: Use, task: (transaction: Transaction) => Promise<T>) => Promise<T>
+type Use = Pick<TransactionOptions, 'purpose' | 'as' | 'often'>
+
+const WRITE: Use = { purpose: 'write', as: 'application', often: true }
+const READ_ONE: Use = { purpose: 'read', often: true }
+/** The best plan for a page depends on its filters' values. */
+const READ_PAGE: Use = { purpose: 'read' }
+
+/** What every statement on a table needs. */
+interface Layout {
+  readonly columns: readonly SqlColumn[]
+  readonly name: string
+  readonly allColumns: string
+  /** A row of NULLs. */
+  readonly empty: Row
+}
+
+/** Returns a function that works a table's layout out once for each discovery. */
+function layouts(dialect: Dialect): (table: Table) => Layout {
+  const known = new WeakMap<Table, Layout>()
+  return (table) => {
+    const layout = known.get(table) ?? {
+      columns: table.columns.map((column) => dialect.column(column)),
+      name: quoteTable(table),
+      empty: Object.fromEntries(table.columns.map(({ name }) => [name, null])),
+      allColumns: quoteNames(table.columns.map(({ name }) => name)),
+    }
+    known.set(table, layout)
+    return layout
+  }
+}
 
 /** Returns a database agent's `rows`, and what its `destroy` must call. Their writes always run constraints and triggers. */
 export function sqlRows(dialect: Dialect, host: Pick<Host, 'id'>): { rows: Rows; destroy(): Promise<void> } {
   const requests = new Requests(dialect, host.id)
+  const layoutOf = layouts(dialect)
   return {
     rows: {
-      ...rowsWithin(dialect, (purpose, task) =>
-        dialect.transaction({ purpose, as: purpose === 'write' ? 'application' : undefined }, task),
-      ),
+      ...rowsWithin(layoutOf, (use, task) => dialect.transaction(use, task)),
       once: (request, task) =>
-        requests.once(request, (transaction) => task(rowsWithin(dialect, (_, inner) => inner(transaction)))),
+        requests.once(request, (transaction) => task(rowsWithin(layoutOf, (_, inner) => inner(transaction)))),
     },
     destroy: () => requests.destroy(),
   }
 }
 
 /** Identifiers come from discovery and are quoted, and every value is a parameter. */
-function rowsWithin(dialect: Dialect, within: Within): Rows {
+function rowsWithin(layoutOf: (table: Table) => Layout, within: Within): Rows {
   const columnOf = (table: Table, name: string): SqlColumn =>
-    dialect.column(table.columns.find((column) => column.name === name) as Column)
+    layoutOf(table).columns.find((column) => column.name === name) as SqlColumn
   const bound = (table: Table, row: Row, names = Object.keys(row)): [SqlColumn, Stored][] =>
     names.map((name) => {
       const column = columnOf(table, name)
@@ -33,20 +69,27 @@ function rowsWithin(dialect: Dialect, within: Within): Rows {
       if (stored !== null && table.key.includes(name)) column.identify(stored)
       return [column, stored]
     })
-  const allColumns = (table: Table): string => quoteNames(table.columns.map(({ name }) => name))
+  const allColumns = (table: Table): string => layoutOf(table).allColumns
 
   async function query(
-    purpose: 'read' | 'write',
+    use: Use,
     table: Table,
     parameters: readonly [SqlColumn, Stored][],
     statement: (values: readonly string[]) => string,
   ): Promise<Row[]> {
     const [columns, values] = [parameters.map(([column]) => column), parameters.map(([, stored]) => stored)]
-    const { rows } = await within(purpose, (transaction) => runOnce(transaction, values, statement, columns))
-    const readers = table.columns.map((column) => dialect.column(column))
-    return rows.map((row) =>
-      Object.fromEntries(readers.map(({ name, decode }, index) => [name, decode(row[index] ?? null)])),
-    )
+    const { rows } = await within(use, (transaction) => runOnce(transaction, values, statement, columns))
+    const readers = layoutOf(table).columns
+    // A copy has each name as its own, even `__proto__`, and is made in one step.
+    const { empty } = layoutOf(table)
+    return rows.map((stored) => {
+      const row: Record<string, Value> = { ...empty }
+      for (let index = 0; index < readers.length; index++) {
+        const { name, decode } = readers[index] as SqlColumn
+        row[name] = decode(stored[index] ?? null)
+      }
+      return row
+    })
   }
 
   return {
@@ -58,33 +101,33 @@ function rowsWithin(dialect: Dialect, within: Within): Rows {
         ...bound(table, where),
         ...pageParameters(last).map((place) => key[place] as [SqlColumn, Stored]),
       ]
-      const select = `SELECT ${allColumns(table)} FROM ${quoteTable(table)}`
-      return query('read', table, parameters, (values) => {
+      const select = `SELECT ${allColumns(table)} FROM ${layoutOf(table).name}`
+      return query(limit === 1 ? READ_ONE : READ_PAGE, table, parameters, (values) => {
         const page = { select, conditions: pairs(filters, values), order: table.key.map(quoteName), last, limit }
         return pageSql(page, values.slice(filters.length))
       })
     },
 
     async insert(table, row) {
-      const [created] = await query('write', table, bound(table, row), (values) => {
+      const [created] = await query(WRITE, table, bound(table, row), (values) => {
         const given = values.length > 0 ? `(${quoteNames(Object.keys(row))}) VALUES (${values})` : 'DEFAULT VALUES'
-        return `INSERT INTO ${quoteTable(table)} ${given} RETURNING ${allColumns(table)}`
+        return `INSERT INTO ${layoutOf(table).name} ${given} RETURNING ${allColumns(table)}`
       })
       return created ?? row
     },
 
     async update(table, key, row) {
       const names = Object.keys(row)
-      const [updated] = await query('write', table, [...bound(table, row), ...bound(table, key)], (values) => {
+      const [updated] = await query(WRITE, table, [...bound(table, row), ...bound(table, key)], (values) => {
         const where = matches(Object.keys(key), values.slice(names.length), '')
-        return `UPDATE ${quoteTable(table)} SET ${pairs(names, values)} WHERE ${where} RETURNING ${allColumns(table)}`
+        return `UPDATE ${layoutOf(table).name} SET ${pairs(names, values)} WHERE ${where} RETURNING ${allColumns(table)}`
       })
       return updated
     },
 
     async delete(table, key) {
-      const deleted = await query('write', table, bound(table, key), (values) => {
-        return `DELETE FROM ${quoteTable(table)} WHERE ${matches(Object.keys(key), values, '')} RETURNING ${allColumns(table)}`
+      const deleted = await query(WRITE, table, bound(table, key), (values) => {
+        return `DELETE FROM ${layoutOf(table).name} WHERE ${matches(Object.keys(key), values, '')} RETURNING ${allColumns(table)}`
       })
       return deleted.length > 0
     },

@@ -17,9 +17,16 @@ import type { Sealer } from '../store/seal.js'
 /** How long a discovery serves, so that a request costs none and a changed table still shows soon. */
 const FRESH_MS = 1000
 
+interface Discovery {
+  readonly until: number
+  readonly tables: Promise<Table[]>
+  /** What has been made from it, by the name asked for, with the rows and the masks that it was made for. */
+  readonly found: Map<string, { access: TableAccess; rows: Rows; masked: readonly string[] }>
+}
+
 /** Gives agents masked access to each other's tables. */
 export class TableFinder {
-  readonly #discoveries = new WeakMap<AgentSpec, { until: number; tables: Promise<Table[]> }>()
+  readonly #discoveries = new WeakMap<AgentSpec, Discovery>()
 
   constructor(
     private readonly sealer: Sealer,
@@ -31,10 +38,16 @@ export class TableFinder {
     if (!rows) throw new Error(`The agent "${spec.name}" is not a database.`)
     let known = this.#discoveries.get(spec)
     if (!known || known.until < performance.now()) {
-      known = { until: performance.now() + FRESH_MS, tables: spec.role.discover(spec.settings, spec.resources) }
+      const tables = spec.role.discover(spec.settings, spec.resources)
+      known = { until: performance.now() + FRESH_MS, tables, found: new Map() }
       this.#discoveries.set(spec, known)
     }
-    return maskedAccess(findTable(spec.name, await known.tables, name), rows, this.maskedColumns(), this.sealer)
+    const tables = await known.tables
+    const [masked, made] = [this.maskedColumns(), known.found.get(name)]
+    if (made?.rows === rows && made.masked === masked) return made.access
+    const access = maskedAccess(findTable(spec.name, tables, name), rows, masked, this.sealer)
+    known.found.set(name, { access, rows, masked })
+    return access
   }
 }
 
@@ -52,7 +65,9 @@ function maskedAccess(table: Table, rows: Rows, maskedColumns: readonly string[]
   const isMasked = maskMatcher(maskedColumns)
   const hidden = table.columns.map(({ name }) => name).filter((name) => isMasked(id, name))
   const shown = <T extends Row | undefined>(row: T): T =>
-    row && { ...row, ...Object.fromEntries(hidden.filter((name) => row[name] !== null).map((name) => [name, MASK])) }
+    row && hidden.length > 0
+      ? { ...row, ...Object.fromEntries(hidden.filter((name) => row[name] !== null).map((name) => [name, MASK])) }
+      : row
   const unmasked = (row: Row): Row => {
     const name = maskedColumns.length > 0 ? Object.keys(row).find((column) => looksMasked(row[column])) : undefined
     if (name !== undefined)

@@ -1,8 +1,8 @@
 import type { Database } from '../../../sdk/index.js'
 import { positionOf } from './rows.js'
 
-const NOTHING = new Uint8Array()
-const PURGE_KEYS = 5000
+/** About 5,000 keys. */
+const PURGE_BYTES = 256 << 10
 
 export const readResult = <Result>(stored: Uint8Array): Result => JSON.parse(Buffer.from(stored).toString())
 
@@ -21,23 +21,27 @@ export class Duplicates<Result> {
     return stored && readResult<Result>(stored)
   }
 
-  /** The entries to write for a new key. */
-  record(name: string, result: Result): [string, Uint8Array][] {
+  /** The entries to write for new keys. One entry finds them all by age: it has the first in its key, and the others as lines. */
+  record(results: readonly (readonly [name: string, result: Result])[]): [string, Uint8Array][] {
+    const [first, ...others] = results.map(([name]) => name)
+    if (first === undefined) return []
     return [
-      [`r/${name}`, Buffer.from(JSON.stringify(result))],
-      [`s/${positionOf(Date.now())}/${name}`, NOTHING],
+      ...results.map(([name, result]): [string, Uint8Array] => [`r/${name}`, Buffer.from(JSON.stringify(result))]),
+      [`s/${positionOf(Date.now())}/${first}`, Buffer.from(others.join('\n'))],
     ]
   }
 
   async purge(olderThanMs: number, signal: AbortSignal): Promise<void> {
     const lte = `s/${positionOf(Math.max(0, Math.floor(Date.now() - olderThanMs)))}`
     while (!signal.aborted) {
-      const keys = await this.database.keys({ gt: this.#purged, lte, limit: PURGE_KEYS })
-      if (keys.length === 0) return
-      await this.database.write(
-        keys.flatMap((key) => [[key, null] as const, [`r/${key.split('/')[2]}`, null] as const]),
-      )
-      this.#purged = keys.at(-1) ?? this.#purged
+      const entries = await this.database.read({ gt: this.#purged, lte, maxBytes: PURGE_BYTES })
+      if (entries.length === 0) return
+      const keys = entries.flatMap(([key, others]) => {
+        const names = [key.split('/')[2], ...Buffer.from(others).toString().split('\n')]
+        return [key, ...names.filter(Boolean).map((name) => `r/${name}`)]
+      })
+      await this.database.write(keys.map((key) => [key, null]))
+      this.#purged = entries.at(-1)?.[0] ?? this.#purged
     }
   }
 }

@@ -34,6 +34,12 @@ export class Load {
     return total
   }
 
+  /** How many more connections this thread has than the one with the fewest. */
+  get lead(): number {
+    const all = this.cells.filter((_, place) => place % ROW_CELLS === PLACES.connections)
+    return (this.cells[this.#start + PLACES.connections] as number) - Math.min(...all)
+  }
+
   clear(): void {
     this.cells.fill(0, this.#start, this.#start + ROW_CELLS)
   }

@@ -52,7 +52,7 @@ export class SqlDuplicates {
       const response = await write()
       // The row is there, so the caller must hear that, or it would send it again.
       await database
-        .write(this.#duplicates.record(name, { ...response, content }))
+        .write(this.#duplicates.record([[name, { ...response, content }]]))
         .catch((error) => this.#report(error))
       return response
     }

@@ -17,7 +17,7 @@ import { QueueRefusal } from '../queue/limits.js'
 import { compileBind } from './bind.js'
 import { KEY_REUSED, Problem } from './problem.js'
 import type { InboundRequest } from './request.js'
-import { fromJson, fromText, rowJson } from './sql-values.js'
+import { compileRowJson, fromJson, fromText } from './sql-values.js'
 
 export interface SqlResponse {
   readonly status: number
@@ -75,6 +75,9 @@ export function compileSql(endpoint: InboundEndpoint, { agent, name }: NonNullab
     'cursor',
   ]
 
+  /** It lasts until the table is discovered again. */
+  let writer: { table: Table; rowJson(row: Row): string } | undefined
+
   async function run(request: InboundRequest, access: TableAccess): Promise<SqlResponse> {
     const { table } = access
     const given = [
@@ -88,10 +91,14 @@ export function compileSql(endpoint: InboundEndpoint, { agent, name }: NonNullab
     const address = Object.fromEntries(
       given.map(([column, text]) => [column, fromText(definedColumn(table, column), text)]),
     )
-    const shown = responseFields?.map((field) => definedColumn(table, field.name)) ?? table.columns
+    if (writer?.table !== table) {
+      const shown = responseFields?.map((field) => definedColumn(table, field.name)) ?? table.columns
+      writer = { table, rowJson: compileRowJson(shown) }
+    }
+    const { rowJson } = writer
     const found = (row: Row | undefined, status = 200): SqlResponse => {
       if (!row) throw new Problem('NOT_FOUND', 'There is no such row.')
-      return { status, json: rowJson(shown, row) }
+      return { status, json: rowJson(row) }
     }
 
     if (operation === 'LIST') {
@@ -99,7 +106,7 @@ export function compileSql(endpoint: InboundEndpoint, { agent, name }: NonNullab
       const { rows, next = null } = await access.list(address, limitOf(request, maxRows), parameter(request, 'cursor'))
       return {
         status: 200,
-        json: `{"items":[${rows.map((row) => rowJson(shown, row))}],"next":${JSON.stringify(next)}}`,
+        json: `{"items":[${rows.map(rowJson)}],"next":${JSON.stringify(next)}}`,
       }
     }
     if (operation === 'CREATE')

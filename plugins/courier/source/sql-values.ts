@@ -31,8 +31,17 @@ export function fromText({ name, type }: Column, text: string): Value {
   return type === 'float' ? Number(text) : type === 'boolean' ? valueBoolean(text) === true : text
 }
 
-export function rowJson(columns: readonly Column[], row: Row): string {
-  return `{${columns.map((column) => `${JSON.stringify(column.name)}:${valueJson(column, row[column.name] ?? null)}`)}}`
+/** Returns a function that writes these columns of a row as a JSON object. */
+export function compileRowJson(columns: readonly Column[]): (row: Row) => string {
+  const fields = columns.map((column, place) => ({
+    column,
+    start: `${place > 0 ? ',' : ''}${JSON.stringify(column.name)}:`,
+  }))
+  return (row) => {
+    let json = '{'
+    for (const { column, start } of fields) json += start + valueJson(column, row[column.name] ?? null)
+    return `${json}}`
+  }
 }
 
 /** Numbers and JSON go out bare, with every digit. A mask, or whatever else SQLite let in, goes as text. */

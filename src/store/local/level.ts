@@ -11,7 +11,7 @@ import { ClassicLevel } from './classic-level.js'
 /** What the wrapper uses of an `abstract-level` database. Only `compactRange` is LevelDB's own. */
 type Level = Pick<
   AbstractLevel<string | Buffer | Uint8Array, string, Uint8Array>,
-  'open' | 'close' | 'get' | 'put' | 'del' | 'keys' | 'iterator'
+  'open' | 'close' | 'getMany' | 'put' | 'del' | 'keys' | 'iterator'
 > & {
   batch(): AbstractChainedBatch<unknown, string, Uint8Array>
   compactRange(start: string, end: string): Promise<void>
@@ -54,6 +54,8 @@ export class SafeLevel implements Database {
   readonly #level: Level
   readonly #writeCounter: number
   readonly #mutex = oneAtATime()
+  /** The keys that have been asked for in this turn, which share one trip to LevelDB's thread. */
+  #lookup: { readonly keys: string[]; readonly values: Promise<(Uint8Array | undefined)[]> } | undefined
   #writes = 0
   #stale = false
   #closed = false
@@ -174,7 +176,16 @@ export class SafeLevel implements Database {
   }
 
   async get(key: string): Promise<Uint8Array | undefined> {
-    const stored = await this.#reading((level) => level.get(key))
+    if (!this.#lookup) {
+      const keys: string[] = []
+      const values = Promise.resolve().then(() => {
+        this.#lookup = undefined
+        return this.#reading((level) => level.getMany(keys))
+      })
+      this.#lookup = { keys, values }
+    }
+    const place = this.#lookup.keys.push(key) - 1
+    const stored = (await this.#lookup.values)[place]
     return stored && this.#verified(key, stored)
   }
 

@@ -24,6 +24,14 @@ function outcome(read) {
   }
 }
 
+test.each([
+  '{"a":[1,-2.5,{"toJSON":"x"}],"b":"\\"\\\\"}',
+  '[1,1.10]',
+  '{"n":[-0]}',
+  '[1e400]',
+  '[12345678901234567890]',
+])('%s is written as it was read', (json) => expect(jsonText(parseJson(json))).toBe(json))
+
 test('every number keeps its own text and place, and a duplicate key is refused, as by the exact parser', () => {
   const exact = (json) => parse(json, null, (digits) => new JsonNumber(digits))
   fc.assert(

@@ -4,7 +4,7 @@
  *   e/<table>/<last sequence>   an entry: the rows that one endpoint got in one commit
  *   p/<key>                     a poll's cursor, or the digest of an item that it has seen
  *   r/<dedupe key>              the first result, to return for a duplicate
- *   s/<time>/<dedupe key>       empty; finds dedupe keys by age
+ *   s/<time>/<dedupe key>       finds dedupe keys by age; any others of the same commit, one to a line
  *   t/<table>                   the endpoint's tail: a ChainOffset after its last entry
  *   u/<table>                   what all its entities have confirmed: a ChainOffset, with the totals of deleted entries
  *   x                           a report of damage that a person has yet to accept

@@ -100,6 +100,7 @@ export class LocalStorage implements QueueStorage {
     this.#next = Math.max(this.#next, sequenceAt(Date.now()))
     const group = new Group()
     const keys: [string, Uint8Array][] = []
+    const fresh: [string, FirstResult][] = []
     const results = requests.map(({ table, rows, dedupeKey, progress }, index) => {
       if (progress) {
         if (overtaken[index]) return OVERTAKEN
@@ -108,7 +109,7 @@ export class LocalStorage implements QueueStorage {
       } else if (known[index] || rows.length === 0) return known[index]
       for (const row of rows) group.add(table, this.#next++, row)
       const result: FirstResult = [this.#next - 1, rows.length, dedupeKey?.content ?? null]
-      if (dedupeKey) keys.push(...this.#duplicates.record(dedupeKey.name, result))
+      if (dedupeKey) fresh.push([dedupeKey.name, result])
       return result
     })
     if (group.isEmpty) {
@@ -118,7 +119,7 @@ export class LocalStorage implements QueueStorage {
 
     const last = this.#next - 1
     const { writes, linked } = group.link(chains)
-    await chains.database.write(keys.concat(writes))
+    await chains.database.write(keys.concat(this.#duplicates.record(fresh), writes))
     for (const entry of linked) {
       this.freeBytes -= entry.entry.length
       chains.extend(entry)

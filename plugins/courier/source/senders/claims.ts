@@ -49,9 +49,14 @@ function hmacOf(
   const bare = (text: string): string => (encoding === 'hex' ? text.toLowerCase() : text.replace(/={1,2}$/, ''))
   return (secret, body) => {
     const mac = createHmac(algorithm, secret)
-    for (const part of signed.split(/(\{\w+\})/)) mac.update(part === '{body}' ? body : (values[part] ?? part))
-    const expected = bare(mac.digest(encoding))
-    return offered.some((text) => isSame(bare(text), expected))
+    for (const part of signed.split(/(\{\w+\})/))
+      if (part !== '') mac.update(part === '{body}' ? body : (values[part] ?? part))
+    const expected = Buffer.from(bare(mac.digest(encoding)))
+    // An HMAC's length is no secret, so these need no hashing first.
+    return offered.some((text) => {
+      const given = Buffer.from(bare(text))
+      return given.length === expected.length && timingSafeEqual(given, expected)
+    })
   }
 }
 

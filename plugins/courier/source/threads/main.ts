@@ -10,6 +10,7 @@ import { Calls } from './calls.js'
 import type { HubSide, ThreadData, ThreadDefinitions, ThreadSide } from './messages.js'
 import { remoteHub } from './remote-hub.js'
 import { copySocket } from './socket.js'
+import { takingTurns } from './turns.js'
 
 const { definitions, isClustered, cells, place }: ThreadData = workerData
 const deadline = new AbortController()
@@ -29,5 +30,6 @@ const side: ThreadSide = {
 }
 
 const hub = remoteHub(new Calls<HubSide>(parentPort as MessagePort, [side]), isClustered)
-const intake = new Intake(hub, hub, new Load(cells, place), compile(definitions))
-const serving = new IntakeServer(intake, definitions.identity)
+const load = new Load(cells, place)
+const serving = new IntakeServer(new Intake(hub, hub, load, compile(definitions)), definitions.identity)
+serving.server.on('connection', takingTurns(load))
