@@ -35,7 +35,15 @@ export function parseJson(text: string): Json {
 interface Outline {
   readonly numbers: string[]
   keys: number
+  /** Whether white space stands outside its strings. */
+  isSpaced: boolean
 }
+
+/** Large documents with their text, where `jsonText` would give that again. Most webhooks are sent so, and kept whole. */
+const verbatim = new WeakMap<object, string>()
+const LARGE = 1000
+/** The only escapes that JSON.stringify may write otherwise. */
+const OPTIONAL_ESCAPE = /\\[u/]/
 
 const [QUOTE, BACKSLASH, COLON, MINUS] = [0x22, 0x5c, 0x3a, 0x2d]
 const NUMBER = /[\d.eE+-]+/y
@@ -53,7 +61,7 @@ function closingQuote(text: string, opening: number): number {
 
 /** Also refuses deep nesting, before anything recurses. */
 function outlineOf(text: string): Outline {
-  const outline: Outline = { numbers: [], keys: 0 }
+  const outline: Outline = { numbers: [], keys: 0, isSpaced: false }
   let depth = 0
   for (let index = 0; index < text.length; index++) {
     const code = text.charCodeAt(index)
@@ -67,6 +75,7 @@ function outlineOf(text: string): Outline {
     } else if (code === 0x5b || code === 0x7b) {
       if (++depth > MAX_DEPTH) throw new SyntaxError(`It nests deeper than ${MAX_DEPTH} levels`)
     } else if (code === 0x5d || code === 0x7d) depth--
+    else if (code <= 0x20) outline.isSpaced = true
   }
   return outline
 }
@@ -75,7 +84,7 @@ function outlineOf(text: string): Outline {
  * JSON.parse with the numbers put back, which is faster than the exact parser. That one is left with bad JSON,
  * duplicate keys, and keys that start with a digit, which an object may list out of order.
  */
-function parseNatively(text: string, { numbers, keys }: Outline): Json | undefined {
+function parseNatively(text: string, { numbers, keys, isSpaced }: Outline): Json | undefined {
   let [numbersSeen, keysSeen] = [0, 0]
   function restore(value: unknown): unknown {
     if (typeof value === 'number') return new JsonNumber(numbers[numbersSeen++] as string)
@@ -90,7 +99,16 @@ function parseNatively(text: string, { numbers, keys }: Outline): Json | undefin
   }
   try {
     const json = restore(JSON.parse(text)) as Json
-    return keysSeen === keys ? json : undefined
+    if (keysSeen !== keys) return undefined
+    if (
+      text.length > LARGE &&
+      !isSpaced &&
+      typeof json === 'object' &&
+      !OPTIONAL_ESCAPE.test(text) &&
+      text.isWellFormed()
+    )
+      verbatim.set(json as object, text)
+    return json
   } catch {
     return undefined
   }
@@ -102,6 +120,8 @@ export function isJsonObject(value: Json | undefined): value is { readonly [key:
 
 export function jsonText(value: Json): string {
   if (value instanceof JsonNumber) return value.text
+  const known = verbatim.get(value as object)
+  if (known) return known
   isRewritten = false
   const text = JSON.stringify(value)
   return isRewritten ? exactText(value) : text

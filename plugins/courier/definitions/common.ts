@@ -104,8 +104,34 @@ export function declare(
   })
 }
 
-export function ofKind<Definition>(resources: readonly Resource[], kind: string): Resource<Definition>[] {
-  return resources.filter((resource) => resource.kind === kind) as Resource<Definition>[]
+/**
+ * Returns a function that derives something from a list of resources once. Each resource is checked against the same list, so
+ * a search through it for each would take quadratic time.
+ */
+function onceForList<T>(derive: (all: readonly Resource[]) => T): (all: readonly Resource[]) => T {
+  const known = new WeakMap<readonly Resource[], { length: number; derived: T }>()
+  return (all) => {
+    const kept = known.get(all)
+    if (kept?.length === all.length) return kept.derived
+    const derived = derive(all)
+    known.set(all, { length: all.length, derived })
+    return derived
+  }
+}
+
+export function groupBy<Item>(items: readonly Item[], keyOf: (item: Item) => string): Map<string, Item[]> {
+  const groups = new Map<string, Item[]>()
+  for (const item of items) {
+    const key = keyOf(item)
+    if (!groups.get(key)?.push(item)) groups.set(key, [item])
+  }
+  return groups
+}
+
+const byKind = onceForList((all) => groupBy(all, ({ kind }) => kind))
+
+export function ofKind<Definition>(resources: readonly Resource[], kind: string): readonly Resource<Definition>[] {
+  return (byKind(resources).get(kind) ?? []) as Resource<Definition>[]
 }
 
 export interface Assembled<Collection, Endpoint> {
@@ -120,10 +146,11 @@ export function assemble<Collection, Endpoint extends { collectionId: string }>(
   resources: readonly Resource[],
 ): Assembled<Collection, Endpoint>[] {
   const endpoints = ofKind<Endpoint>(resources, `${direction}-endpoint`).map(({ value }) => value)
+  const byCollection = groupBy(endpoints, ({ collectionId }) => collectionId)
   return ofKind<Collection>(resources, `${direction}-collection`).map(({ id, value }) => ({
     id,
     collection: value,
-    endpoints: endpoints.filter((endpoint) => endpoint.collectionId === id),
+    endpoints: byCollection.get(id) ?? [],
   }))
 }
 
@@ -139,12 +166,27 @@ export function definitionsByTable<Named extends { name: string }>(
   )
 }
 
-/** The other resources of the same kind that come before this one, so that a clash is reported once. */
-export function earlierSiblings<Definition>(resource: Resource<Definition>, all: readonly Resource[]): Definition[] {
-  const siblings = ofKind<Definition>(all, resource.kind)
-  const place = siblings.findIndex(({ id }) => id === resource.id)
-  return siblings.slice(0, place < 0 ? undefined : place).map(({ value }) => value)
+/**
+ * Returns a function that lists the resources which come before the given one, and have its kind and its key. So a clash is
+ * reported once.
+ */
+export function earlierAlike<Definition>(
+  keyOf: (definition: Definition) => string,
+): (resource: Resource<Definition>, all: readonly Resource[]) => Definition[] {
+  const indexOf = onceForList(() => new Map<string, Map<string, Resource<Definition>[]>>())
+  return ({ kind, id, value }, all) => {
+    const index = indexOf(all)
+    const groups = index.get(kind) ?? groupBy(ofKind<Definition>(all, kind), (other) => keyOf(other.value))
+    index.set(kind, groups)
+    const alike = groups.get(keyOf(value)) ?? []
+    const place = alike.findIndex((other) => other.id === id)
+    return alike.slice(0, place < 0 ? undefined : place).map((other) => other.value)
+  }
 }
+
+const earlierNamesakes = earlierAlike<Named & { collectionId?: string }>(({ collectionId, name }) =>
+  JSON.stringify([collectionId, name.toLowerCase()]),
+)
 
 export const sameName = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase()
 
@@ -154,9 +196,7 @@ export function* namingErrors(
   all: readonly Resource[],
 ): Generator<Fault> {
   const { name, collectionId, bindings = [] } = resource.value
-  const twin = earlierSiblings(resource, all).find(
-    (other) => other.collectionId === collectionId && sameName(other.name, name),
-  )
+  const [twin] = earlierNamesakes(resource, all)
   if (twin)
     yield { path: ['name'], message: `"${name}" is taken by "${twin.name}". Names must differ in more than case.` }
   const parents = ofKind(all, resource.kind.replace('endpoint', 'collection'))

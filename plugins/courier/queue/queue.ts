@@ -76,6 +76,7 @@ export class Queue {
     return new Promise((accept, reject) => {
       const resolve = ([sequence, count, content]: FirstResult): void =>
         accept({ sequence, count, differs: Boolean(content && dedupeKey?.content && content !== dedupeKey.content) })
+      if (dedupeKey && !this.#failure) this.storage.expect?.(dedupeKey)
       this.#waiting.add({ table, rows, dedupeKey, resolve, reject })
       this.#committing ??= this.#commitGroups()
     })

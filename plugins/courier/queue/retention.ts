@@ -84,10 +84,10 @@ export class Retention {
       const before = JSON.stringify([...this.#marks])
       for (const [table, mark] of this.#marks)
         if (!cursors.has(table)) this.#marks.set(table, { ...mark, needed: mark.delivered })
+      if (!retains) await this.storage.trim(cursors)
       for (const [table, needed] of cursors) {
         const mark = this.#marks.get(table)
         const delivered = Math.max(needed, mark?.delivered ?? 0)
-        if (!retains) await this.storage.trim(table, needed)
         if (retains || needed < delivered)
           this.#marks.set(table, { ...mark, delivered, needed, inCluster: this.inCluster })
         else this.#marks.delete(table)
@@ -116,12 +116,14 @@ export class Retention {
         this.storage.freeBytes,
         this.storage.backlogBytes(),
       )
+      const expired = new Map<TableId, number>()
       for (const [table, { needed }] of this.#marks) {
         const [held] = isTight(table) ? await this.storage.backlog([{ reader: '', table, position: '' }]) : []
         const oldest = Number(held?.oldest ?? needed)
         const step = held ? Math.ceil(oldest + (needed - oldest) * STEP) : 0
-        await this.storage.trim(table, Math.min(needed, heldAfter, Math.max(due, step)))
+        expired.set(table, Math.min(needed, heldAfter, Math.max(due, step)))
       }
+      await this.storage.trim(expired)
     })
   }
 
@@ -130,8 +132,8 @@ export class Retention {
     return this.#withMarks(async () => {
       const before = [...this.storage.backlogBytes().values()].join()
       const heldAfter = await this.#heldAfter()
-      for (const [table, { needed }] of this.#marks)
-        if (tables?.includes(table) ?? true) await this.storage.trim(table, Math.min(needed, heldAfter))
+      const chosen = [...this.#marks].filter(([table]) => tables?.includes(table) ?? true)
+      await this.storage.trim(new Map(chosen.map(([table, { needed }]) => [table, Math.min(needed, heldAfter)])))
       await this.storage.refresh()
       if ([...this.storage.backlogBytes().values()].join() === before) return
       // The first call finds the endpoint busy, and the second finds it idle and compacts it.
@@ -150,7 +152,7 @@ export class Retention {
   keepOnly(tables: readonly TableId[]): Promise<void> {
     return this.#withMarks(async () => {
       const gone = (await this.storage.usage()).filter(({ table, bytes }) => bytes > 0 && !tables.includes(table))
-      for (const { table } of gone) await this.storage.trim(table, Number.MAX_SAFE_INTEGER)
+      await this.storage.trim(new Map(gone.map(({ table }) => [table, Number.MAX_SAFE_INTEGER])))
       if (gone.filter(({ table }) => this.#marks.delete(table)).length > 0) await this.#save()
     })
   }

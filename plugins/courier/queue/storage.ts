@@ -52,6 +52,8 @@ export interface QueueStorage {
    * is known adds nothing, and gets the first result. No key comes twice in one call, and calls never overlap.
    */
   append(requests: readonly Append[]): Promise<(FirstResult | undefined)[]>
+  /** A request with this key will be appended. */
+  expect?(dedupeKey: DedupeKey): void
   /** The values that polls have stored under these keys. */
   readProgress(keys: readonly string[]): Promise<(string | undefined)[]>
   /** Called in place of `append` after an error. Throws unless the storage can be written again. */
@@ -64,8 +66,8 @@ export interface QueueStorage {
 
   /** Makes all later sequences higher than this one. */
   skipPast(sequence: number): Promise<void>
-  /** Deletes an endpoint's rows up to this sequence. */
-  trim(table: TableId, sequence: number): Promise<void>
+  /** Deletes these endpoints' rows, each up to its sequence. */
+  trim(sequences: ReadonlyMap<TableId, number>): Promise<void>
 
   /** The position just before the endpoint's oldest row. */
   anchor(table: TableId): Promise<Position>

@@ -161,7 +161,7 @@ export class Intake {
       const signed = { head: request, settings: sender.settings, secret, request: inbound }
       const greeting = sender.scheme.handshake?.(signed)
       if (greeting) return this.responses.reply(response, greeting, state.endpoint.table)
-      state.reply = sender.scheme.accepted?.(signed)
+      state.reply = sender.scheme.accepted?.reply(signed)
       deliveryId = sender.scheme.deliveryId?.(signed)
     }
     const endpoint = endpointFor(match.group, inbound)

@@ -1,16 +1,18 @@
 import { isArrayStep } from '../../http/json-layout.js'
-import { placeholdersOf, WHOLE_BODY, wireName } from '../definitions/common.js'
+import { groupBy, placeholdersOf, WHOLE_BODY, wireName } from '../definitions/common.js'
 import { DEFAULT_SIZES, DEFAULT_TIMESTAMP_FORMAT } from '../definitions/defaults.js'
 import {
   basePathOf,
   bodyTypeOf,
   type InboundBinding,
+  type InboundCollection,
   type InboundEndpoint,
   pathOf,
   responseFieldsOf,
   type Served,
   sqlOperationOf,
 } from '../definitions/inbound.js'
+import { acceptedStatuses } from './senders/sender.js'
 
 type Schema = Record<string, unknown>
 
@@ -36,12 +38,10 @@ const RESPONSES = {
 /** A collection as an OpenAPI 3.1 document. */
 export function describeCollection({ collection, endpoints }: Served, prefix: string): object {
   const paths: Record<string, Schema> = {}
-  for (const endpoint of endpoints) {
+  for (const sharing of groupBy(endpoints, (endpoint) => `${endpoint.httpVerb} ${pathOf(endpoint)}`).values()) {
+    const endpoint = sharing[0] as InboundEndpoint
     const path = pathOf(endpoint) || '/'
-    const sharing = endpoints.filter(
-      (other) => other.httpVerb === endpoint.httpVerb && pathOf(other) === pathOf(endpoint),
-    )
-    paths[path] = { ...paths[path], [endpoint.httpVerb.toLowerCase()]: describeRoute(sharing) }
+    paths[path] = { ...paths[path], [endpoint.httpVerb.toLowerCase()]: describeRoute(collection, sharing) }
   }
   return {
     openapi: '3.1.0',
@@ -55,7 +55,7 @@ export function describeCollection({ collection, endpoints }: Served, prefix: st
   }
 }
 
-function describeRoute(sharing: readonly InboundEndpoint[]): Schema {
+function describeRoute(collection: InboundCollection, sharing: readonly InboundEndpoint[]): Schema {
   const outside = sharing.flatMap(({ bindings }) => bindings).filter(({ location }) => location !== 'BODY')
   const parameters = outside.map((bound) => ({
     name: wireName(bound),
@@ -95,10 +95,27 @@ function describeRoute(sharing: readonly InboundEndpoint[]): Schema {
           '2XX': { description: 'The row, or for a list `items` and `next`.', content: rowContent(first) },
           default: RESPONSES.default,
         }
-      : first?.respond
-        ? { [first.respond.status]: { description: RESPONSES[202].description }, default: RESPONSES.default }
-        : RESPONSES,
+      : queuedResponses(collection, sharing),
   }
+}
+
+function queuedResponses(collection: InboundCollection, sharing: readonly InboundEndpoint[]): Schema {
+  const responses: Record<string, Schema> = {}
+  const stored = RESPONSES[202]
+  for (const endpoint of sharing)
+    for (const status of acceptedStatuses(collection, endpoint))
+      responses[status] = status === 202 && !endpoint.respond ? stored : { description: stored.description }
+  const [first] = sharing
+  if (first?.when) {
+    // A request that no endpoint takes gets what its sender or the route's first endpoint asks for, or else a 200.
+    const [usual = 202] = acceptedStatuses(collection, first)
+    const status = usual === 202 && !first.respond ? 200 : usual
+    const ignored = 'it matched no "when" and was ignored.'
+    responses[status] = {
+      description: responses[status] ? `The row is on disk, or ${ignored}` : `Nothing is stored: ${ignored}`,
+    }
+  }
+  return { ...responses, default: RESPONSES.default }
 }
 
 function rowContent(endpoint: InboundEndpoint): Schema | undefined {

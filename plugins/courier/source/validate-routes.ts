@@ -27,13 +27,14 @@ export function* pathErrors(endpoint: InboundEndpoint): Generator<Fault> {
   }
 }
 
+/** `sharing` are the endpoints before it on its route. */
 export function* routingErrors(
   endpoint: InboundEndpoint,
   parent: InboundCollection | undefined,
-  earlier: readonly InboundEndpoint[],
+  sharing: readonly InboundEndpoint[],
   stored: boolean,
 ): Generator<Fault> {
-  const { when, httpVerb, collectionId } = endpoint
+  const { when, httpVerb } = endpoint
   const body = bodyTypeOf(endpoint)
   if (endpoint.bulk && body !== 'JSON' && body !== 'CSV')
     yield { path: ['bulk'], message: '"bulk" needs a JSON or CSV body.' }
@@ -48,10 +49,6 @@ export function* routingErrors(
     }
   }
 
-  const shape = (other: InboundEndpoint): string => pathOf(other).replace(/\{[^{}]*\}/g, '{}')
-  const sharing = earlier.filter(
-    (other) => other.collectionId === collectionId && other.httpVerb === httpVerb && shape(other) === shape(endpoint),
-  )
   if (!stored)
     yield* shadowErrors(
       endpoint,

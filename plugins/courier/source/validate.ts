@@ -1,6 +1,6 @@
 import type { CheckContext, Fault, Resource } from '../../../sdk/index.js'
 import { suggest } from '../../../sdk/kit/index.js'
-import { earlierSiblings, namingErrors, ofKind, sameName, wireName } from '../definitions/common.js'
+import { earlierAlike, namingErrors, ofKind, sameName, wireName } from '../definitions/common.js'
 import {
   basePathOf,
   type InboundBinding,
@@ -19,6 +19,14 @@ import { withSenderDefaults } from './senders/sender.js'
 import { respondErrors, verifyErrors } from './senders/validate.js'
 import { bindingErrors } from './validate-bindings.js'
 import { pathErrors, routingErrors } from './validate-routes.js'
+
+/** Two base paths can clash only if they start alike. */
+const earlierCollections = earlierAlike<InboundCollection>(
+  (collection) => basePathOf(collection).toLowerCase().split('/')[0] ?? '',
+)
+const earlierOnRoute = earlierAlike<InboundEndpoint>((endpoint) =>
+  JSON.stringify([endpoint.collectionId, endpoint.httpVerb, pathOf(endpoint).replace(/\{[^{}]*\}/g, '{}')]),
+)
 
 export function checkInboundCollection(resource: Resource<InboundCollection>, context: CheckContext): Fault[] {
   const { baseUrl } = resource.value
@@ -47,7 +55,7 @@ function* collectionErrors(
   }
   const isWithin = (inner: string, outer: string): boolean =>
     `${inner}/`.toLowerCase().startsWith(`${outer}/`.toLowerCase())
-  const conflicting = earlierSiblings(resource, resources).find(
+  const conflicting = earlierCollections(resource, resources).find(
     (other) => isWithin(basePathOf(other), basePath) || isWithin(basePath, basePathOf(other)),
   )
   if (conflicting && !sameName(conflicting.name, name)) {
@@ -91,7 +99,7 @@ export function checkInboundEndpoint(
         ...routingErrors(
           endpoint,
           parent,
-          earlierSiblings(resource, resources).filter(({ poll }) => !poll),
+          earlierOnRoute(resource, resources).filter(({ poll }) => !poll),
           stored,
         ),
         ...respondErrors(endpoint),

@@ -16,7 +16,7 @@ export type Fit = (given: Exclude<Json, null>, isText: boolean) => Fitted | Inva
 const MAX_NUMBER_CHARACTERS = 64
 const RFC_3339 = /^\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)$/
 /** Needs no calendar and no rewriting, as most times don't. */
-const PLAIN_TIME =
+export const PLAIN_TIME =
   /^[1-9]\d{3}-(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])T(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?(?:Z|[+-](?:[01]\d|2[0-3]):[0-5]\d)$/
 /** The years 1 to 9999, which every database takes. */
 const EPOCH_RANGE = { min: -62_135_596_800n, max: 253_402_300_799n }

@@ -32,6 +32,19 @@ test.each([
   '[12345678901234567890]',
 ])('%s is written as it was read', (json) => expect(jsonText(parseJson(json))).toBe(json))
 
+test('a large document gives the same text as a small one', () => {
+  const padding = JSON.stringify('x'.repeat(2000))
+  const odd = fc.constantFrom('"\\/"', '"\\u00e9"', '"\ud800"', '"\\n é"')
+  const packed = text.map((json) => json.replace(/\s/g, ''))
+  fc.assert(
+    fc.property(fc.oneof(text, packed, odd), (json) => {
+      const small = outcome(() => parseJson(`[${json}]`))
+      expect(outcome(() => parseJson(`[${json},${padding}]`))).toBe(small.replace(/]$/, `,${padding}]`))
+    }),
+    { numRuns: 2000, seed: 1 },
+  )
+})
+
 test('every number keeps its own text and place, and a duplicate key is refused, as by the exact parser', () => {
   const exact = (json) => parse(json, null, (digits) => new JsonNumber(digits))
   fc.assert(

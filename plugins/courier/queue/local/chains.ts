@@ -27,17 +27,22 @@ export interface ChainEntry {
 }
 
 const TRIM_KEYS = 10_000
-const RECENT_ENTRIES = 8
+/** How many endpoints share one write when their confirmed entries are deleted. */
+const TRIM_TABLES = 100
+const [RECENT_ENTRIES, RECENT_BYTES] = [2000, 1 << 20]
 
 /** The ends of all endpoints' chains, as they are on disk. */
 export class Chains {
   readonly byTable = new Map<TableId, Chain>()
+  /** Each endpoint's unconfirmed bytes. Each commit asks for them, however few endpoints it concerns. */
+  readonly backlogBytes = new Map<TableId, number>()
   /** Every row up to this sequence is on disk, or was refused. */
   durable = 0
   /** Notified when `durable` moves. */
   readonly grown = new Signal()
-  /** The entries written last, oldest first, which spare a reader that keeps up a trip to the database. */
-  readonly #recent: ChainEntry[] = []
+  /** The entries written last, oldest first, by the sequence and table before them. They spare a reader that keeps up a read. */
+  readonly #recent = new Map<string, ChainEntry>()
+  #recentBytes = 0
 
   constructor(readonly database: Database) {}
 
@@ -54,20 +59,34 @@ export class Chains {
       ['u/', 'confirmed'],
     ] as const) {
       for await (const [key, value] of entriesUnder(this.database, prefix))
-        this.of(key.slice(2))[end] = readOffset(value)
+        this.#move(key.slice(2), end, readOffset(value))
     }
     this.advance(Math.max(0, ...[...this.byTable.values()].map(({ tail }) => tail.sequence)))
   }
 
+  #move(table: TableId, end: keyof Chain, to: ChainOffset): void {
+    const chain = this.of(table)
+    chain[end] = to
+    this.backlogBytes.set(table, chain.tail.bytes - chain.confirmed.bytes)
+  }
+
   /** For an entry that is on disk. */
   extend(added: ChainEntry): void {
-    this.of(added.table).tail = added.tail
-    if (this.#recent.push(added) > RECENT_ENTRIES) this.#recent.shift()
+    this.#recent.set(`${this.of(added.table).tail.sequence} ${added.table}`, added)
+    this.#recentBytes += added.entry.length
+    this.#move(added.table, 'tail', added.tail)
+    if (this.#recent.size <= RECENT_ENTRIES && this.#recentBytes <= RECENT_BYTES) return
+    // Half go at once, since finding a map's first item takes as long as there are deleted ones before it.
+    for (const [key, { entry }] of this.#recent) {
+      if (this.#recent.size <= RECENT_ENTRIES / 2 && this.#recentBytes <= RECENT_BYTES / 2) return
+      this.#recent.delete(key)
+      this.#recentBytes -= entry.length
+    }
   }
 
   /** The entry that follows `sequence` directly, if it is still in memory. */
   recentAfter(table: TableId, sequence: number): [string, Uint8Array][] | undefined {
-    const next = this.#recent.find((item) => item.table === table && readOffset(item.entry).sequence === sequence)
+    const next = this.#recent.get(`${sequence} ${table}`)
     return next && [[next.key, next.entry]]
   }
 
@@ -87,24 +106,41 @@ export class Chains {
     return { rows: tail.rows - readOffset(first[1]).rows - passed, oldest: positionOf(sequences[passed] ?? after) }
   }
 
-  /** Deletes the entries that end at or before `position`, atomically with the note that they are confirmed. */
-  async trim(table: TableId, position: number): Promise<void> {
-    const chain = this.of(table)
-    const { tail } = chain
-    const upTo = Math.min(position, tail.sequence)
-    while (chain.confirmed.sequence < upTo) {
-      const keys = await this.database.keys({ ...entryRange(table, chain.confirmed.sequence, upTo), limit: TRIM_KEYS })
-      const sequence = keys.length === TRIM_KEYS ? lastSequenceOf(keys.at(-1) as string) : upTo
-      const [next] =
-        sequence < tail.sequence
-          ? await this.database.read({ ...entryRange(table, sequence, tail.sequence), limit: 1 })
-          : []
-      const confirmed = { ...(next ? readOffset(next[1]) : tail), sequence }
-      await this.database.write([
-        ...keys.map((key) => [key, null] as const),
-        [confirmedKey(table), writeOffset(confirmed)],
-      ])
-      chain.confirmed = confirmed
+  /** Deletes the entries that end at or before each position, atomically with the note that they are confirmed. */
+  async trim(positions: ReadonlyMap<TableId, number>): Promise<void> {
+    let due = [...positions].map(([table, position]) => ({
+      table,
+      upTo: Math.min(position, this.of(table).tail.sequence),
+    }))
+    for (;;) {
+      due = due.filter(({ table, upTo }) => this.of(table).confirmed.sequence < upTo)
+      if (due.length === 0) return
+      const part = due.slice(0, TRIM_TABLES)
+      const limit = Math.floor(TRIM_KEYS / part.length)
+      const steps = await Promise.all(part.map(({ table, upTo }) => this.#trimStep(table, upTo, limit)))
+      await this.database.write(
+        steps.flatMap(({ table, keys, confirmed }) => [
+          ...keys.map((key) => [key, null] as const),
+          [confirmedKey(table), writeOffset(confirmed)] as const,
+        ]),
+      )
+      for (const { table, confirmed } of steps) this.#move(table, 'confirmed', confirmed)
     }
+  }
+
+  /** The next entries to delete, and what is confirmed once they are gone. */
+  async #trimStep(
+    table: TableId,
+    upTo: number,
+    limit: number,
+  ): Promise<{ table: TableId; keys: string[]; confirmed: ChainOffset }> {
+    const { tail, confirmed } = this.of(table)
+    const keys = await this.database.keys({ ...entryRange(table, confirmed.sequence, upTo), limit })
+    const sequence = keys.length === limit ? lastSequenceOf(keys.at(-1) as string) : upTo
+    const [next] =
+      sequence < tail.sequence
+        ? await this.database.read({ ...entryRange(table, sequence, tail.sequence), limit: 1 })
+        : []
+    return { table, keys, confirmed: { ...(next ? readOffset(next[1]) : tail), sequence } }
   }
 }

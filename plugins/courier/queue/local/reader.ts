@@ -1,6 +1,6 @@
 import type { Change, ChangeBatch, Cursor, KeyRange, TableId } from '../../../../sdk/index.js'
 import { positionOf, type StoredRow, toChange } from '../rows.js'
-import type { Chains } from './chains.js'
+import type { Chain, Chains } from './chains.js'
 import { entryRange, lastSequenceOf, readOffset, rowsOf } from './format.js'
 
 const READ_BYTES = 64 << 10
@@ -8,11 +8,14 @@ const READ_BYTES = 64 << 10
 /** How far one endpoint has been read. */
 interface EndpointReader {
   readonly table: TableId
+  readonly chain: Chain
   /** The last sequence read from disk. */
   read: number
   /** Read and not yet given out, since another endpoint may have earlier rows. */
   rows: StoredRow[]
 }
+
+const isBehind = ({ read, chain }: EndpointReader): boolean => read < chain.tail.sequence
 
 /** Rows are missing or unreadable after `sequence`. */
 export class BrokenChain extends Error {
@@ -29,7 +32,12 @@ export async function* readChanges(
   from: readonly Cursor[],
   signal: AbortSignal,
 ): AsyncGenerator<ChangeBatch> {
-  const readers: EndpointReader[] = from.map(({ table, position }) => ({ table, read: Number(position), rows: [] }))
+  const readers: EndpointReader[] = from.map(({ table, position }) => ({
+    table,
+    chain: chains.of(table),
+    read: Number(position),
+    rows: [],
+  }))
   let given = Math.min(...readers.map(({ read }) => read))
   while (!signal.aborted) {
     let upTo = chains.durable
@@ -37,17 +45,20 @@ export async function* readChanges(
       await chains.grown.wait(signal)
       continue
     }
-    await Promise.all(readers.map((reader) => reader.rows.length === 0 && fill(chains, reader)))
-    for (const { table, read } of readers) if (read < chains.of(table).tail.sequence) upTo = Math.min(upTo, read)
+    await Promise.all(
+      readers.filter((reader) => reader.rows.length === 0 && isBehind(reader)).map((reader) => fill(chains, reader)),
+    )
+    for (const reader of readers) if (isBehind(reader)) upTo = Math.min(upTo, reader.read)
 
-    let changes: Change[] = []
+    const changes: Change[] = []
     let merged = 0
     for (const reader of readers) {
       const { table, rows } = reader
+      if (rows.length === 0) continue
       const later = rows.findIndex(([sequence]) => sequence > upTo)
       const due = rows.splice(0, later < 0 ? rows.length : later)
       if (due.length > 0) merged++
-      changes = changes.concat(due.map((row) => toChange(table, row)))
+      for (const row of due) changes.push(toChange(table, row))
     }
     if (merged > 1) changes.sort((a, b) => (a.position < b.position ? -1 : 1))
     if (upTo <= given) continue
@@ -66,8 +77,7 @@ function readEntries({ database }: Chains, range: KeyRange): Promise<[string, Ui
 
 async function fill(chains: Chains, reader: EndpointReader): Promise<void> {
   const { table } = reader
-  const end = chains.of(table).tail.sequence
-  if (reader.read >= end) return
+  const end = reader.chain.tail.sequence
   const entries =
     chains.recentAfter(table, reader.read) ?? (await readEntries(chains, entryRange(table, reader.read, end)))
   if (entries.length === 0) throw new BrokenChain(table, reader.read, end)

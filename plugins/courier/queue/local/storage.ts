@@ -3,7 +3,15 @@ import { errorCode, errorMessage } from '../../../../sdk/kit/index.js'
 import { Duplicates } from '../duplicates.js'
 import { MB } from '../limits.js'
 import { positionOf, sequenceAt } from '../rows.js'
-import { type Append, type FirstResult, keptCursor, OVERTAKEN, type QueueStorage, type Usage } from '../storage.js'
+import {
+  type Append,
+  type DedupeKey,
+  type FirstResult,
+  keptCursor,
+  OVERTAKEN,
+  type QueueStorage,
+  type Usage,
+} from '../storage.js'
 import { Chains } from './chains.js'
 import { DAMAGE_KEY, entryRange, progressKey, QUEUE_FORMAT } from './format.js'
 import { Group } from './group.js'
@@ -14,12 +22,16 @@ import { readChanges } from './reader.js'
 const COMPACT_BYTES = 64 * MB
 const COMPACT_IDLE_BYTES = MB / 4
 
+const MAX_LOOKUPS = 10_000
+
 const isDamage = (error: unknown): boolean => errorCode(error) === 'DATA_DAMAGED'
 
 /** The queue's rows on one machine's disk. */
 export class LocalStorage implements QueueStorage {
   freeBytes = Number.POSITIVE_INFINITY
   readonly #duplicates: Duplicates<FirstResult>
+  /** The dedupe keys of waiting requests, which are looked up while the write before theirs is under way. */
+  readonly #lookups = new Map<string, Promise<FirstResult | undefined>>()
   /** Each endpoint's confirmed bytes at the last compaction, and at the last look. */
   readonly #compactions = new Map<TableId, { compacted: number; confirmed: number }>()
   /** Each commit moves it up to the clock, so that it tells the time, and a wiped or restored queue reuses no number. */
@@ -81,20 +93,36 @@ export class LocalStorage implements QueueStorage {
     return this.#damage
   }
 
-  backlogBytes(): Map<TableId, number> {
-    const bytes = new Map<TableId, number>()
-    for (const [table, { tail, confirmed }] of this.chains.byTable) bytes.set(table, tail.bytes - confirmed.bytes)
-    return bytes
+  backlogBytes(): ReadonlyMap<TableId, number> {
+    return this.chains.backlogBytes
+  }
+
+  expect({ name }: DedupeKey): void {
+    if (this.#lookups.size >= MAX_LOOKUPS || this.#lookups.has(name)) return
+    const lookup = this.#duplicates.find(name)
+    // Its error is for the append that takes it.
+    lookup.catch(() => {})
+    this.#lookups.set(name, lookup)
   }
 
   append(requests: readonly Append[]): Promise<(FirstResult | undefined)[]> {
-    return this.#append(requests).catch(this.#rethrow)
+    return this.#append(requests)
+      .finally(() => {
+        // A lookup that began before this write ended may have missed its key.
+        for (const { dedupeKey } of requests) if (dedupeKey) this.#lookups.delete(dedupeKey.name)
+      })
+      .catch(this.#rethrow)
   }
 
   async #append(requests: readonly Append[]): Promise<(FirstResult | undefined)[]> {
     const { chains } = this
     const known = requests.some(({ dedupeKey }) => dedupeKey)
-      ? await Promise.all(requests.map(({ dedupeKey }) => dedupeKey && this.#duplicates.find(dedupeKey.name)))
+      ? await Promise.all(
+          requests.map(
+            ({ dedupeKey }) =>
+              dedupeKey && (this.#lookups.get(dedupeKey.name) ?? this.#duplicates.find(dedupeKey.name)),
+          ),
+        )
       : []
     const overtaken = requests.some(({ progress }) => progress) ? await this.#overtaken(requests) : []
     this.#next = Math.max(this.#next, sequenceAt(Date.now()))
@@ -150,6 +178,7 @@ export class LocalStorage implements QueueStorage {
   async recover(): Promise<void> {
     await this.chains.database.write([]).catch(this.#rethrow)
     await this.chains.load().catch(this.#rethrow)
+    this.#lookups.clear()
   }
 
   async refresh(): Promise<void> {
@@ -174,8 +203,8 @@ export class LocalStorage implements QueueStorage {
     this.#next = Math.max(this.#next, sequence + 1)
   }
 
-  async trim(table: TableId, sequence: number): Promise<void> {
-    if (!this.#damage) await this.chains.trim(table, sequence).catch(this.#rethrow)
+  async trim(sequences: ReadonlyMap<TableId, number>): Promise<void> {
+    if (!this.#damage) await this.chains.trim(sequences).catch(this.#rethrow)
   }
 
   async anchor(table: TableId): Promise<Position> {

@@ -110,7 +110,11 @@ export class PostgresStorage implements QueueStorage {
     await this.cluster.query('UPDATE queues SET last = $2 WHERE id = $1 AND last < $2', [this.id, sequence])
   }
 
-  async trim(table: TableId, sequence: number): Promise<void> {
+  async trim(sequences: ReadonlyMap<TableId, number>): Promise<void> {
+    for (const [table, sequence] of sequences) await this.#trim(table, sequence)
+  }
+
+  async #trim(table: TableId, sequence: number): Promise<void> {
     for (let more = sequence > (this.#trimmed.get(table) ?? 0); more; ) {
       more = (await this.cluster.query('SELECT queue_trim($1, $2, $3)', [this.id, table, sequence]))[0]?.[0] === 't'
     }
@@ -155,7 +159,7 @@ export class PostgresStorage implements QueueStorage {
 
   /** Its row stays, so that a node which has missed the removal and a later return still has the right id. */
   async destroy(): Promise<void> {
-    for (const { table } of await this.usage()) await this.trim(table, Number.MAX_SAFE_INTEGER)
+    for (const { table } of await this.usage()) await this.#trim(table, Number.MAX_SAFE_INTEGER)
     await this.purgeDedupeKeys(0, NEVER)
     await this.cluster.query('DELETE FROM queue_polls WHERE queue = $1', [this.id])
     await this.cluster.query(

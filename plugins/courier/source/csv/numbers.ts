@@ -17,7 +17,7 @@ export function plainNumber(
   isExact: boolean,
   doubtsPoint: boolean,
 ): string | InvalidValue {
-  if (text.length > 64) return text
+  if (text.length > 64 || /^\d+$/.test(text)) return text
   if (isExact && SHORTENED.test(text))
     return new InvalidValue(
       `${text} is a long number that a spreadsheet has rounded. Format the column as text, and save it again.`,

@@ -38,15 +38,18 @@ const TOO_RAGGED = new Problem(
 )
 
 /** A value must not depend on the system that saved its file, so line ends in quoted cells become LF too. */
+const withLineFeeds = (text: string): string => text.replace(/\r\n?/g, '\n')
+
 export function textOf(bytes: Buffer, charset: string | undefined, { encoding = 'utf-8' }: CsvSettings): string {
   const start = bytes.toString('hex', 0, 4)
   if (start === '504b0304' || start === 'd0cf11e0')
     throw bad('This is a workbook or an archive. Save the sheet as CSV.')
   const label = UTF_16.get(start.slice(0, 4)) ?? charset ?? (isUtf8(bytes) ? 'utf-8' : encoding)
+  if (label === 'utf-8' && isUtf8(bytes)) return withLineFeeds(bytes.toString().replace(/^\ufeff/, ''))
   try {
     // Unless it streams, Node 20 reads windows-1252 as Latin-1, which has no euro sign.
     const decoder = new TextDecoder(label, { fatal: true })
-    return (decoder.decode(bytes, { stream: true }) + decoder.decode()).replace(/\r\n?/g, '\n')
+    return withLineFeeds(decoder.decode(bytes, { stream: true }) + decoder.decode())
   } catch {
     throw bad(`The file is not valid ${label}. Save it as UTF-8, or set "csv.encoding", such as to windows-1252.`)
   }
@@ -92,8 +95,45 @@ function limitLines(text: string): void {
       throw new Problem('BODY_TOO_LARGE', `A file may hold ${MAX_LINES} lines, empty ones included.`)
 }
 
-/** `fit` counts the bindings that a record would give a column to, as the header. */
-export function readFile(whole: string, settings: CsvSettings, fit: (cells: readonly string[]) => number): CsvFile {
+/** Counts the bindings that a record would give a column to, as the header. */
+type Fit = (cells: readonly string[]) => number
+
+interface Candidate extends CsvRecord {
+  readonly delimiter: string
+  /** Among the file's records. */
+  readonly place: number
+  readonly fit: number
+}
+
+const bestOf = (candidates: Candidate[]): Candidate | undefined =>
+  candidates.sort((a, b) => b.fit - a.fit || a.place - b.place || b.cells.length - a.cells.length)[0]
+
+function bestHeader(text: string, choices: string[], above: number, fit: Fit, perfect: number): Candidate | undefined {
+  const among = (start: string, delimiters: string[]): Candidate[] =>
+    delimiters.flatMap((delimiter) => {
+      try {
+        const records = split(start, delimiter, above, TITLE_RECORDS)
+        return records.map((record, place) => ({ ...record, delimiter, place, fit: fit(record.cells) }))
+      } catch (error) {
+        if (error === TOO_RAGGED) throw error
+        // Quotes that don't fit a delimiter rule it out.
+        return []
+      }
+    })
+  // Nothing can beat a first line that names every binding, and the search costs more than reading a small file.
+  const start = text.slice(0, TITLE_CHARACTERS)
+  const line = start.slice(0, start.indexOf('\n') + 1)
+  const first = bestOf(
+    among(
+      line,
+      choices.filter((delimiter) => line.includes(delimiter)),
+    ),
+  )
+  return perfect > 1 && first?.fit === perfect ? first : bestOf(among(start, choices))
+}
+
+/** `perfect` is the most that `fit` can give. */
+export function readFile(whole: string, settings: CsvSettings, fit: Fit, perfect: number): CsvFile {
   limitLines(whole)
   // Excel reads and writes this line.
   const [hint = '', hinted] = /^"?sep=(.)"?\n/i.exec(whole) ?? []
@@ -110,17 +150,7 @@ export function readFile(whole: string, settings: CsvSettings, fit: (cells: read
   const given = settings.delimiter ?? hinted
   // With one column nothing shows the delimiter, and it can't be the decimal mark.
   const choices = given ? [given] : settings.decimal === ',' ? [';', ',', '\t', '|'] : DELIMITERS
-  const candidates = choices.flatMap((delimiter) => {
-    try {
-      const start = split(text.slice(0, TITLE_CHARACTERS), delimiter, above, TITLE_RECORDS)
-      return start.map((record, place) => ({ ...record, delimiter, place, fit: fit(record.cells) }))
-    } catch (error) {
-      if (error === TOO_RAGGED) throw error
-      // Quotes that don't fit a delimiter rule it out.
-      return []
-    }
-  })
-  const [best] = candidates.sort((a, b) => b.fit - a.fit || a.place - b.place || b.cells.length - a.cells.length)
+  const best = bestHeader(text, choices, above, fit, perfect)
   if (best && best.place > 0) {
     const skip = best.line - 1 - (hint ? 1 : 0)
     throw bad(

@@ -29,10 +29,7 @@ const quoted = (names: readonly string[]): string =>
     .join('", "')}"`
 /** So that "Order ID" is the column of `order_id` and of `orderId`. */
 const loose = (name: string): string =>
-  name
-    .normalize('NFKC')
-    .toLowerCase()
-    .replace(/[\s_-]+/g, '')
+  (/^[ -~]*$/.test(name) ? name : name.normalize('NFKC')).toLowerCase().replace(/[\s_-]+/g, '')
 const isNumeric = ({ type }: InboundBinding): boolean => type === 'NUMBER' || type === 'FLOAT'
 
 /** Each binding's place in the header, from 0. */
@@ -41,7 +38,8 @@ function placesIn({ line, cells }: CsvRecord, bindings: readonly InboundBinding[
   const names = cells.map(loose)
   for (const bound of bindings) {
     const wire = wireName(bound)
-    const alike = [...names.keys()].filter((place) => names[place] === loose(wire))
+    const wanted = loose(wire)
+    const alike = [...names.keys()].filter((place) => names[place] === wanted)
     const exact = alike.filter((place) => cells[place]?.trim() === wire)
     const [place, another] = exact.length > 0 ? exact : alike
     if (place === undefined) continue
@@ -92,6 +90,7 @@ export function compileCsv(endpoint: InboundEndpoint): (request: InboundRequest)
       textOf(bytes, charset, settings),
       settings,
       (cells) => new Set(cells.map(loose).filter((name) => wanted.has(name))).size,
+      wanted.size,
     )
     const { header, records } = file
     const places = placesIn(header, named)

@@ -1,6 +1,6 @@
 import { parseInstant } from '../../../../sdk/kit/index.js'
 import type { CsvSettings } from '../../definitions/csv.js'
-import { InvalidValue } from '../values.js'
+import { InvalidValue, PLAIN_TIME } from '../values.js'
 
 const CELL =
   /^(\d{1,4})[-/.](\d{1,2})[-/.](\d{1,4})(?:(?:T|,? +)(\d{1,2}):(\d\d)(?::(\d\d)(\.\d+)?)?\s*([AP]M)?\s*(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?$/i
@@ -17,6 +17,7 @@ export function offsetsIn(timeZone: string): (epochMs: number) => string {
 export function compileTime({ dateOrder, timeZone }: CsvSettings): (text: string) => string | InvalidValue {
   const offsetAt = timeZone === undefined ? undefined : offsetsIn(timeZone)
   return (text) => {
+    if (PLAIN_TIME.test(text)) return text
     const [matched, a = '', b = '', c = '', hours = '0', minutes = '00', seconds = '00', fraction = '', half, zone] =
       CELL.exec(text) ?? []
     if (!matched || (half && Number(hours) > 12)) return text

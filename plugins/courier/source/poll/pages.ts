@@ -23,14 +23,10 @@ const MAX_URL_CHARACTERS = 16_384
 export const isPositional = ({ next }: PollSettings): boolean => (next?.page ?? next?.offset) !== undefined
 
 /**
- * Whether a link or cursor may count from the start of the list too, as `?page=2` and `/page/2` do. A short id looks the same,
- * which costs only a second pass.
+ * Whether a link or cursor may count from the start of the list too. One that the API makes can hide an offset in any form,
+ * such as Base64. Only an item's own field is known to keep its place.
  */
-export function mayCount({ next }: PollSettings, url: string, following: string): boolean {
-  const partsOf = (text: string): string[] => text.split(/[/?&]/).slice(3)
-  const before = partsOf(url)
-  return !next?.lastItem && partsOf(following).some((part) => /(^|=)\d{1,8}$/.test(part) && !before.includes(part))
-}
+export const mayCount = ({ next }: PollSettings): boolean => !next?.lastItem
 
 function withParameter(url: string, name: string, value: string | number): string {
   const changed = new URL(url)

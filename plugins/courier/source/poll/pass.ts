@@ -98,7 +98,7 @@ export class PassReader {
         pages: pass.pages + 1,
         items: pass.items + rows.length,
         changed: pass.changed + encoded.length,
-        mayShift: pass.mayShift || (next !== undefined && mayCount(poll, page.url, next)),
+        mayShift: pass.mayShift || (next !== undefined && mayCount(poll)),
         newest: pick(Math.max, pass.newest, times.newest),
         oldestChanged: pick(Math.min, pass.oldestChanged, times.oldestChanged),
       }

@@ -13,7 +13,7 @@ export interface Pass {
   readonly pages: number
   readonly items: number
   readonly changed: number
-  /** Its links or cursors seem to count from the start of the list. */
+  /** Its links or cursors may count from the start of the list. */
   readonly mayShift?: boolean | undefined
   /** The latest `since` value of any item, and the earliest of a new or changed one. */
   readonly newest?: number | undefined

@@ -39,8 +39,8 @@ export interface Scheme {
   }
   /** The same, for a sender that signs that request. */
   handshake?(signed: Signed): Reply | undefined
-  /** What the sender takes for success. Default: the listener's 202. */
-  accepted?(signed: Signed): Reply
+  /** What the sender takes for success, and each status that it may have, the usual one first. Default: the listener's 202. */
+  readonly accepted?: { readonly statuses: readonly number[]; reply(signed: Signed): Reply }
   /** What stays the same when the sender tries a delivery again. */
   deliveryId?(signed: Signed): string | undefined
   /** The default for its endpoints. */
@@ -66,6 +66,8 @@ const inBody = (name: string) => (signed: Signed) => field(signed, name)
 const inHeader = (name: string) => (signed: Signed) => headerOf(signed.head, name)
 const ok = (): Reply => textReply('')
 
+const OK = { statuses: [200], reply: ok }
+
 const hubSignature = hmac({ header: 'X-Hub-Signature-256', prefix: 'sha256=' })
 const v0 = (header: string, timestampHeader: string): Claim =>
   hmac({ header, timestampHeader, prefix: 'v0=', signed: 'v0:{timestamp}:{body}' })
@@ -89,7 +91,7 @@ export const SCHEMES: Readonly<Record<VerifySettings['scheme'], Scheme>> = {
       if (field(signed, 'type') === 'url_verification') return jsonReply({ challenge: field(signed, 'challenge') })
       return /(^|&)ssl_check=1(&|$)/.test(signed.request.text) && field(signed, 'type') === undefined ? ok() : undefined
     },
-    accepted: ok,
+    accepted: OK,
     deliveryId: inBody('event_id'),
   },
   zoom: {
@@ -103,12 +105,12 @@ export const SCHEMES: Readonly<Record<VerifySettings['scheme'], Scheme>> = {
         encryptedToken: createHmac('sha256', signed.secret).update(plainToken).digest('hex'),
       })
     },
-    accepted: ok,
+    accepted: OK,
     deliveryId: inBody('event_ts'),
   },
   shopify: {
     claim: hmac({ header: 'X-Shopify-Hmac-Sha256', encoding: 'base64' }),
-    accepted: ok,
+    accepted: OK,
     // One event may come under several topics, each time with the same body.
     deliveryId({ head }) {
       const id = headerOf(head, 'X-Shopify-Event-Id') ?? headerOf(head, 'X-Shopify-Webhook-Id')
@@ -117,7 +119,7 @@ export const SCHEMES: Readonly<Record<VerifySettings['scheme'], Scheme>> = {
   },
   paddle: {
     claim: listedHmac('Paddle-Signature', 'ts', 'h1', '{timestamp}:{body}'),
-    accepted: ok,
+    accepted: OK,
     deliveryId: inBody('event_id'),
   },
   meta: {
@@ -137,16 +139,19 @@ export const SCHEMES: Readonly<Record<VerifySettings['scheme'], Scheme>> = {
         })
       },
     },
-    accepted: ok,
+    accepted: OK,
   },
   twilio: {
     claim: urlAndFields,
     takes: ['publicUrl'],
-    accepted: () => ({
-      status: 200,
-      body: '<?xml version="1.0" encoding="UTF-8"?><Response/>',
-      contentType: 'text/xml',
-    }),
+    accepted: {
+      statuses: [200],
+      reply: () => ({
+        status: 200,
+        body: '<?xml version="1.0" encoding="UTF-8"?><Response/>',
+        contentType: 'text/xml',
+      }),
+    },
     deliveryId: inHeader('I-Twilio-Idempotency-Token'),
     bodyType: 'FORM_URLENCODED',
     maxBodyKb: 1024,
@@ -158,8 +163,11 @@ export const SCHEMES: Readonly<Record<VerifySettings['scheme'], Scheme>> = {
       if (type === '0') return NO_CONTENT
       return type === '1' && !isDiscordEvent(signed) ? jsonReply({ type: 1 }) : undefined
     },
-    accepted: (signed) =>
-      isDiscordEvent(signed) ? NO_CONTENT : jsonReply(INTERACTION_REPLIES.get(field(signed, 'type')) ?? RECEIVED),
+    accepted: {
+      statuses: [200, 204],
+      reply: (signed) =>
+        isDiscordEvent(signed) ? NO_CONTENT : jsonReply(INTERACTION_REPLIES.get(field(signed, 'type')) ?? RECEIVED),
+    },
     deliveryId: (signed) => field(signed, 'id') ?? field(signed, 'event.timestamp'),
   },
   msgraph: {

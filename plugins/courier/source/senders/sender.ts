@@ -92,3 +92,8 @@ export function compileBatch(
     )
   }
 }
+
+/** The statuses with which an endpoint confirms that a request's rows are on disk, the usual one first. */
+export function acceptedStatuses({ verify }: InboundCollection, { respond }: InboundEndpoint): readonly number[] {
+  return respond ? [respond.status] : ((verify && SCHEMES[verify.scheme].accepted?.statuses) ?? [202])
+}

@@ -32,11 +32,14 @@ async function startCrm(contacts = [1, 2, 3, 4, 5].map((id) => contact(id))) {
       ? (query.page - 1) * 2
       : query.after
         ? all.findIndex(({ id }) => id === Number(query.after)) + 1
-        : Number(query.at ?? 0)
+        : Number(query.at ?? atob(query.token ?? ''))
     const next = start + 2 < all.length ? start + 2 : null
     const url = next && `/v2/contacts?${new URLSearchParams({ ...query, at: next })}`
     const headers = next ? { link: `</v2/contacts>; rel="first", <${url}>; rel="next"` } : {}
-    return { headers, body: { data: all.slice(start, start + 2), next, url, more: next !== null } }
+    return {
+      headers,
+      body: { data: all.slice(start, start + 2), next, url, token: next && btoa(next), more: next !== null },
+    }
   })
   return Object.assign(crm, { contacts })
 }
@@ -134,11 +137,12 @@ test('an item from the future doesn’t carry "since" with it', async () => {
   expect(Date.parse(queryOf(crm.calls.at(-1)).since)).toBeLessThan(Date.now())
 })
 
-test.each([{ page: 'page' }, undefined, { field: 'url' }, CURSOR])(
+test.each([{ page: 'page' }, undefined, { field: 'url' }, CURSOR, { field: 'token', param: 'token' }])(
   'with next: %j, an item that a shifting page hides is found before "since" passes it',
   async (next) => {
     const crm = await startCrm([1, 2, 3, 4, 5].map((id) => contact(id, id * 100)))
-    crm.intercept = ({ page, at }) => void ((page ?? at) === '2' && crm.contacts.length === 5 && crm.contacts.pop())
+    crm.intercept = ({ page, at, token = '' }) =>
+      void ((page ?? at ?? atob(token)) === '2' && crm.contacts.length === 5 && crm.contacts.pop())
     const { queued } = await openPoll(crm, { next, since: SINCE })
     await until(() => crm.calls.some((call) => queryOf(call).since))
     expect(await queued()).toContain('Insert 3')
