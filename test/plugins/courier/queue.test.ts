@@ -175,11 +175,23 @@ function queueSuite(openOn) {
     expect(await reopened.storage.backlog([at('s.a')])).toMatchObject([{ rows: 6 }])
   })
 
-  test('a dedupe key is forgotten after its window', async () => {
+  test('each dedupe key of a commit is forgotten after its window', async () => {
     const { queue } = await fresh({ dedupeWindowHours: 0.1 / 3600 })
-    const send = async () => (await queue.append('s.a', rowsOf('1'), { name: 'one', content: undefined })).sequence
-    const first = await send()
-    await expect.poll(send).toBeGreaterThan(first)
+    const send = async (name) => (await queue.append('s.a', rowsOf('1'), { name, content: undefined })).sequence
+    const sendAll = () => Promise.all(['one', 'two', 'three'].map(send))
+    const last = Math.max(...(await sendAll()))
+    await expect.poll(async () => Math.min(...(await sendAll()))).toBeGreaterThan(last)
+  })
+
+  test('a duplicate that comes at any moment of the first one’s commit adds no row', async () => {
+    const { queue } = await fresh()
+    const sequences = []
+    for (let round = 0; round < 60; round++) {
+      const key = { name: String(Math.floor(round / 20)), content: undefined }
+      sequences.push(queue.append('s.a', rowsOf('1'), key).then(({ sequence }) => sequence))
+      await new Promise(setImmediate)
+    }
+    expect(new Set(await Promise.all(sequences)).size).toBe(3)
   })
 
   test('a full backlog refuses new rows and still recognises duplicates, until it is confirmed', async () => {

@@ -175,6 +175,18 @@ describe.skipIf(lacksPostgres('SQL endpoints on PostgreSQL'))('on a PostgreSQL s
       expect((await send('POST', '/shop/t', body)).status).toBe(400)
   })
 
+  test('more requests than connections are all served, also just after a column’s type has changed', async () => {
+    const database = await server.database('CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0)')
+    const table = { agent: 'db', name: 't' }
+    const source = httpSource(['GET', 'PATCH'].map((method) => ({ name: method, method, path: '/t/{id}', table })))
+    const { send } = await startHub(onePipeline(source, [postgresTarget(database, [])]))
+    const one = (_, place) => (place % 2 ? send('GET', '/shop/t/1') : send('PATCH', '/shop/t/1', { n: 0 }))
+    const texts = async () => new Set((await Promise.all(Array.from({ length: 40 }, one))).map(({ text }) => text))
+    expect(await texts()).toEqual(new Set(['{"id":1,"n":0}']))
+    await database.query('ALTER TABLE t ALTER n TYPE bigint')
+    expect(await texts()).toEqual(new Set(['{"id":1,"n":0}']))
+  })
+
   test('a request that ends during a stop gets its response, and leaves no connection open', async () => {
     const database = await server.database('CREATE TABLE t (id serial PRIMARY KEY)')
     const source = httpSource([{ name: 't', table: { agent: 'db', name: 't' } }])
