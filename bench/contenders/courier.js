@@ -44,7 +44,8 @@ export async function runHub(scope, config, env) {
       const flags = process.env.COURIER_BENCH_NODE_FLAGS?.split(' ') ?? []
       hub.child = scope.launch(process.execPath, [...flags, CLI, 'run'], { cwd: dir, env, stdio: 'ignore' })
       const settled = ({ state }) => state === 'streaming' || state === 'paused'
-      await until(() => admin('GET', '/pipelines'), { everyMs: 10 })
+      await until(() => hub.child.exitCode !== null || admin('GET', '/pipelines'), { everyMs: 10 })
+      if (hub.child.exitCode !== null) throw new Error(`The hub ended with code ${hub.child.exitCode} as it started.`)
       for (const { name } of config.pipelines)
         await until(async () => (await entities(name)).every(settled), { everyMs: 10 })
     },
