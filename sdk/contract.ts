@@ -127,8 +127,11 @@ export interface Source<Settings = unknown>
    * later must show every change up to it. The reader's older cursors stay valid, and may be in use. On abort, throw.
    */
   anchor(reader: string, table: TableId, signal: AbortSignal): Promise<Position>
-  /** Yields the existing rows in key order, after the page that gave `resumeAt`. Writes may go on. On abort, end or throw. */
-  snapshot?(table: TableId, resumeAt: string | undefined, signal: AbortSignal): AsyncIterable<Page>
+  /**
+   * Yields the existing rows in key order, after the page that gave `resumeAt`. Writes may go on. On abort, end or throw.
+   * With `key`, the hub wants only that row, so any other may be left out.
+   */
+  snapshot?(table: TableId, resumeAt: string | undefined, signal: AbortSignal, key?: Row): AsyncIterable<Page>
   /**
    * Yields every change after its table's cursor, in one order across the tables, and waits when there is none. Throw for
    * a position that is no longer kept. End to make the hub discover the tables again. On abort, end or throw at once.

@@ -1,4 +1,4 @@
-import type { Change, ChangeBatch, Position, Row, SilentChange } from '../../sdk/index.js'
+import type { Change, ChangeBatch, Position, Row, SilentChange, TableId } from '../../sdk/index.js'
 import { mergeRows } from '../../sdk/kit/index.js'
 import { logsWholeRows } from './catalog.js'
 import { EVERY_EFFECT } from './column-changes.js'
@@ -43,6 +43,7 @@ export class Decoder {
   constructor(
     private readonly followed: ReadonlyMap<number, Followed>,
     private readonly types: Types,
+    private readonly met?: (table: TableId, position: Position, committedAt: number) => void,
   ) {
     const all = [...followed.values()]
     this.#reached = this.#given = oldest(all.map(({ cursor }) => cursor))
@@ -161,6 +162,7 @@ export class Decoder {
 
     const change = { table: relation.id, op, position, before, after }
     this.#changes.push(change)
+    this.met?.(relation.id, position, this.#transaction.committedAt)
     if (!now || !after || !(relation.lacks || unchanged)) return
     const missing = relation.needed.filter(({ name }) => !Object.hasOwn(after, name))
     if (missing.length > 0) this.incomplete.push({ change, relation, missing, xid: this.#transaction.xid, now, old })

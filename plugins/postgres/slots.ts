@@ -100,20 +100,32 @@ export class Slots {
     }
   }
 
-  /** Counts the changes after a cursor by decoding them from a passing copy of the slot. */
+  /** Counts the changes after a cursor by decoding them. */
   async count(session: Session, { reader, table: id, position }: Cursor): Promise<number> {
-    const name = this.nameFor(reader)
     const table = (await readTablesById(session, [id])).get(id)
+    const sql = `SELECT count(*) FROM pg_logical_slot_peek_binary_changes($1, NULL, NULL, 'proto_version', '1', 'publication_names', $2)
+      WHERE chr(get_byte(data, 0)) IN ('I', 'U', 'D') AND substr(data, 2, 4) = oidsend($3)`
+    const count = (...names: string[]): Promise<unknown> => session.value(sql, [...names, table?.oid])
+    return Number((table && (await this.withCopy(session, reader, position, count))) ?? 0)
+  }
+
+  /** Runs `task` on a passing copy of a lane's slot that stands at `position`. Undefined if the lane has no slot. */
+  async withCopy<T>(
+    session: Session,
+    reader: string,
+    position: string,
+    task: (copy: string, publication: string) => Promise<T>,
+  ): Promise<T | undefined> {
+    const name = this.nameFor(reader)
     const state = await this.#state(session, name)
-    if (!table || !state) return 0
-    const copy = `${this.prefix}count`
+    if (!state) return undefined
+    const copy = `${this.prefix}copy${await session.value('SELECT pg_backend_pid()')}`
     await session.query('SELECT pg_copy_logical_replication_slot($1, $2, true)', [name, copy])
     try {
-      if (lsnOf(position) > state.confirmed)
+      // The lane may have moved its slot on meanwhile.
+      if (lsnOf(position) > ((await this.#state(session, copy)) ?? state).confirmed)
         await session.query('SELECT pg_replication_slot_advance($1, $2)', [copy, lsnText(lsnOf(position))])
-      const sql = `SELECT count(*) FROM pg_logical_slot_peek_binary_changes($1, NULL, NULL, 'proto_version', '1', 'publication_names', $2)
-        WHERE chr(get_byte(data, 0)) IN ('I', 'U', 'D') AND substr(data, 2, 4) = oidsend($3)`
-      return Number(await session.value(sql, [copy, name, table.oid]))
+      return await task(copy, name)
     } finally {
       if (!session.broken) await dropSlot(session, copy)
     }

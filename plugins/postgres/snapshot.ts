@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises'
-import type { Page, Row, TableId } from '../../sdk/index.js'
+import { columnValue, type Page, type Row, type TableId } from '../../sdk/index.js'
 import { NEVER } from '../../sdk/kit/index.js'
 import { Sessions, type TextRow } from '../../sdk/kit/postgres.js'
 import { pageSql, quoteName, quoteNames } from '../../sdk/sql/index.js'
@@ -27,6 +27,7 @@ export async function* readPages(
   id: TableId,
   resumeAt: string | undefined,
   signal: AbortSignal,
+  only?: Row,
 ): AsyncGenerator<Page> {
   const table = await sessions.use(async (session) => (await readTablesById(session, [id])).get(id), signal)
   if (!table) throw new Error(`${id} doesn't exist.`)
@@ -46,7 +47,13 @@ export async function* readPages(
       const values = places.map(
         (place, index) => `${session.client.escapeLiteral(last?.[index] ?? '')}::${table.columns[place]?.cast}`,
       )
-      return copyOut(session, pageSql({ select, order: key.map(quoteName), last, limit }, values), limit)
+      const conditions = table.columns.flatMap(({ name, cast, type, array }) => {
+        const value = only && columnValue(only, name)
+        return typeof value === 'string' && !array && type !== 'json'
+          ? `${quoteName(name)} = ${session.client.escapeLiteral(value)}::${cast}`
+          : []
+      })
+      return copyOut(session, pageSql({ select, conditions, order: key.map(quoteName), last, limit }, values), limit)
     }, signal)
     const [[lsn] = []] = await sessions.rows('SELECT pg_current_wal_insert_lsn()', [], signal)
     return { ...copied, asOf: positionOf(parseLsn(lsn)) }

@@ -9,13 +9,15 @@ import { warningsOf } from './refusals.js'
 import { reviewTable } from './review.js'
 import { Slots, WAL_LEVEL } from './slots.js'
 import { readPages } from './snapshot.js'
-import { streamChanges } from './stream.js'
+import { type StreamOptions, streamChanges } from './stream.js'
+import { WaitingChanges } from './waiting.js'
 
 export function openSource(settings: ConnectionSettings & { checkIntervalMs: number }, host: Host): Source {
   const sessions = new Sessions(settings)
   const slots = new Slots(host.id)
   const { rows, destroy } = sqlRows(postgresDialect(sessions, host.id), host)
   const stopGuard = guardPublications(sessions, slots.prefix, settings.checkIntervalMs, host.log)
+  const waiting = new WaitingChanges(sessions, slots)
   const written = new Set<number>()
   let committed: readonly Cursor[] = []
   /** The readers and tables for which the server was last cleaned up. */
@@ -41,18 +43,23 @@ export function openSource(settings: ConnectionSettings & { checkIntervalMs: num
       return review
     },
 
-    snapshot: (table, resumeAt, signal) => readPages(sessions, table, resumeAt, signal),
+    snapshot: (table, resumeAt, signal, key) => readPages(sessions, table, resumeAt, signal, key),
+    peek: (cursor, signal) => waiting.peek(cursor, signal),
+    waitingSince: (cursors) => waiting.lookUp(cursors),
 
     changes(cursors, signal) {
       const confirmed = (): bigint => lsnOf(oldest(committed.filter(({ reader }) => reader === cursors[0]?.reader)))
       const truncated = (table: TableId): void =>
         host.metrics.counter('courier_source_truncates_total', 'Truncates of a source table.', { table })()
+      const met: StreamOptions['met'] = (table, position, at) =>
+        waiting.met(cursors[0]?.reader ?? '', table, position, at)
       const { checkIntervalMs } = settings
-      return streamChanges({ sessions, slots, checkIntervalMs, written, confirmed, truncated }, cursors, signal)
+      return streamChanges({ sessions, slots, checkIntervalMs, written, confirmed, truncated, met }, cursors, signal)
     },
 
     async commit(all) {
       committed = all
+      waiting.forget(all)
       const needed = JSON.stringify(all.map(({ reader, table }) => [reader, table]).sort())
       // The first call comes as the hub starts, which a server that is down must not hold up.
       if (pruned !== undefined && pruned !== needed) await sessions.use((session) => slots.prune(session, all))
@@ -65,14 +72,18 @@ export function openSource(settings: ConnectionSettings & { checkIntervalMs: num
         const backlogs = []
         for (const cursor of cursors) {
           const bytes = cursor.position === '' ? undefined : Math.max(0, Number(head - lsnOf(cursor.position)))
-          backlogs.push({ bytes, rows: count ? await slots.count(session, cursor) : undefined })
+          backlogs.push({
+            bytes,
+            since: waiting.since(cursor),
+            rows: count ? await slots.count(session, cursor) : undefined,
+          })
         }
         return backlogs
       }),
 
     destroy: () => sessions.use((session) => slots.prune(session, [])).then(destroy),
     rows,
-    close: () => stopGuard().then(() => sessions.close()),
+    close: () => Promise.all([stopGuard(), waiting.close()]).then(() => sessions.close()),
   }
 }
 

@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises'
-import type { ChangeBatch, Cursor, TableId } from '../../sdk/index.js'
+import type { ChangeBatch, Cursor, Position, TableId } from '../../sdk/index.js'
 import { sleep } from '../../sdk/kit/index.js'
 import type { Sessions } from '../../sdk/kit/postgres.js'
 import { Completer } from './complete.js'
@@ -21,6 +21,8 @@ export interface StreamOptions {
   /** The LSN before which the lane's saved cursors need nothing. */
   confirmed(): bigint
   truncated(table: TableId): void
+  /** Gets each change, with the time of its commit. */
+  met?(table: TableId, position: Position, committedAt: number): void
 }
 
 const TURN_BYTES = 16 << 10
@@ -47,7 +49,7 @@ export async function* streamChanges(
     signal,
   )
   const ended = new AbortController()
-  const decoder = new Decoder(watch.followed, types)
+  const decoder = new Decoder(watch.followed, types, options.met)
   const completer = new Completer(sessions, signal)
   /** A table that changes all the time must not end every stream before it has given anything. */
   let hasProgressed = false

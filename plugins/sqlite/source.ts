@@ -1,5 +1,7 @@
 import type { Cursor, Host, Source } from '../../sdk/index.js'
+import { sleep } from '../../sdk/kit/index.js'
 import { sqlRows } from '../../sdk/sql/index.js'
+import { Arrivals } from './arrivals.js'
 import { BacklogCounter } from './backlog.js'
 import { Capture, uninstall } from './capture.js'
 import { nameOf } from './catalog.js'
@@ -13,6 +15,7 @@ import { streamChanges } from './stream.js'
 
 /** A lane that is reading notices a new definition sooner. */
 const MIN_WATCH_MS = 200
+const ARRIVALS_MS = 1000
 
 /** With no `upTo`, nothing reads the table any more. */
 type Trim = [table: string, after: number, upTo: number | undefined]
@@ -25,11 +28,26 @@ export async function openSource(
   const capture = new Capture(host.id)
   const backlogs = new BacklogCounter(connection, capture)
   const { rows, destroy } = sqlRows(sqliteDialect(connection), host)
-  const keeper = await TriggerKeeper.open(connection, capture, await host.database('stamp', 1))
+  const memory = await host.database('stamp', 1)
+  const keeper = await TriggerKeeper.open(connection, capture, memory)
+  const arrivals = await Arrivals.open(memory)
   const closed = new AbortController()
   const watching = keeper.watch(Math.max(pollIntervalMs, MIN_WATCH_MS), host.log, closed.signal)
   /** The furthest cursor when the stamp last grew. */
   let stamped = 0
+
+  const lookAtLog = async (): Promise<void> => {
+    if (connection.exists)
+      await connection.read((db) => capture.isInstalled(db) && arrivals.saw(capture.head(db)), closed.signal)
+  }
+  const dating = (async () => {
+    for (await sleep(ARRIVALS_MS, closed.signal); !closed.signal.aborted; await sleep(ARRIVALS_MS, closed.signal)) {
+      // A lane meets the same error, and shows it.
+      await lookAtLog()
+        .then(() => arrivals.save())
+        .catch(() => {})
+    }
+  })()
 
   function dueTrims(db: Db, all: readonly Cursor[]): Trim[] {
     return [...capture.keptAfter(db)].flatMap(([name, after]): Trim[] => {
@@ -61,7 +79,7 @@ export async function openSource(
       )
     },
 
-    snapshot: (table, resumeAt, signal) => readPages(connection, capture, table, resumeAt ?? '', signal),
+    snapshot: (table, resumeAt, signal, key) => readPages(connection, capture, table, resumeAt ?? '', signal, key),
 
     changes: (cursors, signal) => streamChanges({ connection, capture, keeper, pollIntervalMs }, cursors, signal),
 
@@ -78,6 +96,7 @@ export async function openSource(
     async commit(all) {
       if (!connection.exists) return
       const furthest = Math.max(0, ...all.map(({ position }) => Number(position)))
+      arrivals.forget(Math.min(...all.map(({ position }) => Number(position))))
       await keeper.noticeRestore(undefined, furthest)
       for (const { table, position } of all) keeper.sawFit(nameOf(table), Number(position))
       // A paused lane holds up all trims, and a restore must not go unnoticed by the lanes that go on.
@@ -102,7 +121,10 @@ export async function openSource(
       const counts = await Promise.all(
         cursors.map(({ table, position }) => backlogs.count(nameOf(table), Number(position))),
       )
-      return counts.map(({ rows, oldest }) => (oldest === undefined ? { rows } : { rows, oldest: positionOf(oldest) }))
+      await lookAtLog()
+      return counts.map(({ rows, oldest }) =>
+        oldest === undefined ? { rows } : { rows, oldest: positionOf(oldest), since: arrivals.timeOf(oldest) },
+      )
     },
 
     async destroy() {
@@ -114,7 +136,8 @@ export async function openSource(
 
     async close() {
       closed.abort()
-      await watching
+      await Promise.all([watching, dating])
+      await arrivals.save(true).catch(() => {})
       connection.close()
     },
   }

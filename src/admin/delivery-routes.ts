@@ -1,9 +1,12 @@
+import { Refusal } from '../common/refusal.js'
 import { mayWrite } from '../config/access-model.js'
 import type { RowSelection } from '../runtime/entity-views.js'
 import { listParked, PARKED_PAGE } from '../runtime/parked-rows.js'
 import { parseKey } from '../runtime/row-keys.js'
+import { resendProgress } from '../runtime/send-again.js'
 import { TargetControl } from '../runtime/target-control.js'
 import { trace } from '../runtime/trace.js'
+import { keyAsText, type RowKey } from './client/parked.js'
 import { type Call, type Route, route } from './route.js'
 
 export const TARGET = '/pipelines/:pipeline/agents/:agent'
@@ -59,12 +62,28 @@ export const deliveryRoutes: Route[] = [
     method: 'POST',
     path: `${TARGET}/resync`,
     access: 'write',
-    summary: 'Copy all entities, or those of one table, again from a new snapshot.',
+    summary:
+      'Send rows again: whole tables from a new snapshot, the rows that `key` or `where` chooses, or the changes `since` a time.',
     body: {
       type: 'object',
       additionalProperties: false,
       properties: {
         table: { type: 'string' },
+        key: {
+          type: 'object',
+          minProperties: 1,
+          additionalProperties: { type: ['string', 'number', 'boolean'] },
+          description: 'One row of a database: a value for each column of its key.',
+        },
+        where: {
+          type: 'string',
+          minLength: 1,
+          description: 'The rows of a database for which this expression is true.',
+        },
+        since: {
+          type: 'string',
+          description: 'A time with its zone, or a duration such as `2h`. It needs `retainHours`.',
+        },
         prunes: {
           type: 'boolean',
           default: false,
@@ -72,10 +91,24 @@ export const deliveryRoutes: Route[] = [
         },
       },
     },
-    handle: async (call) => ({
-      entities: await onTarget(call, (target) => target.resync(call.body.table, call.body.prunes)),
-    }),
+    handle(call) {
+      const { table, where, since, prunes } = call.body
+      const key = keyAsText(call.body.key as RowKey | undefined)
+      if ([key, where, since, prunes || undefined].filter((given) => given !== undefined).length > 1)
+        throw new Refusal('BAD_REQUEST', 'Give only one of "key", "where", "since" and "prune".')
+      return onTarget<object>(call, async (target) => {
+        if (since !== undefined) return target.replaySince(table, since)
+        return (key ?? where) ? target.resend(table, { key, where }) : { entities: await target.resync(table, prunes) }
+      })
+    },
   }),
+  {
+    method: 'GET',
+    path: `${TARGET}/resync/:id`,
+    access: 'read',
+    summary: 'How far a resync by `key` or `where` has got.',
+    handle: ({ runtime, param }) => resendProgress(runtime.target(param('pipeline'), param('agent')), param('id')),
+  },
   route({
     method: 'POST',
     path: `${TARGET}/accept`,

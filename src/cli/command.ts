@@ -22,12 +22,6 @@ export function namesOf(name: string): [pipeline: string, target: string | undef
   return [pipeline, target]
 }
 
-/** The admin path of `PIPELINE` or `PIPELINE/TARGET`. */
-export function agentPath(name: string): string {
-  const [pipeline = '', agent] = name.split(/\/(.+)/).map(encodeURIComponent)
-  return agent === undefined ? `/pipelines/${pipeline}` : `/pipelines/${pipeline}/agents/${agent}`
-}
-
 export function parseTarget(name: string): string {
   if (!/^[^/]+\/[^/]+$/.test(name)) throw new InvalidArgumentError('Write it as PIPELINE/TARGET.')
   return name

@@ -142,12 +142,6 @@ export class Parking {
     return !job.parked && this.#numberOf(job) !== undefined
   }
 
-  /** Whether the change with this id is parked or held. */
-  holds(entity: string, id: string): boolean {
-    const entry = this.#entries.get(this.#byChange.get(`${entity}\0${id}`) ?? -1)
-    return entry !== undefined && entry.state !== 'discarded'
-  }
-
   /** The rows that stand before the job on its keys. */
   *before(job: Job): Generator<ParkedEntry> {
     const own = this.#entries.get(job.parked?.[0] ?? -1)

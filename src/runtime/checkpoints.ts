@@ -46,6 +46,8 @@ export interface EntityCheckpoint {
   repairCauses?: readonly string[] | undefined
   /** A person's request to compare them. Present until its report is stored. */
   verify?: VerifyRequest | undefined
+  /** The requests to send chosen rows again, oldest first. The last few that are done stay, for those who wait for them. */
+  resends?: readonly ResendRequest[] | undefined
   /** What the hub can't put right by itself. */
   divergences?: readonly Divergence[] | undefined
   /** The causes of the differences in the table's definition that a person has accepted. */
@@ -73,6 +75,17 @@ export interface VerifyRequest {
   readonly repair: boolean
   /** The most extra rows that may be deleted. If there are more, none is. */
   readonly prune?: number | undefined
+}
+
+export interface ResendRequest {
+  readonly id: string
+  /** It has one of these two until it is done. */
+  key?: Readonly<Record<string, string>> | undefined
+  where?: string | undefined
+  rows: number
+  filtered: number
+  done?: boolean
+  error?: string | undefined
 }
 
 export interface Divergence {

@@ -73,6 +73,13 @@ function withReported(entity: EntityCheckpoint, { changes, renamed = {} }: Revie
   }
 }
 
+/** The checkpoint for a replay from `position`. With a new `copyId`, no stored position or id takes a change for a duplicate. */
+export function rewound(old: EntityCheckpoint, position: Position, at: number): EntityCheckpoint {
+  const until = old.resent && old.resent.until > old.position ? old.resent.until : old.position
+  const from = position < old.position ? position : old.position
+  return { ...old, copyId: newCopyId(), written: undefined, position: from, resent: { until, at } }
+}
+
 /** Whether a new copy makes up for every Insert and Update that is not delivered. An archive would lose rows that way. */
 export const mirrors = ({ operations, extraRows }: EntitySpec): boolean =>
   operations.includes('Insert') && operations.includes('Delete') && extraRows !== 'keep'

@@ -3,7 +3,8 @@ import type { Logger } from '../../sdk/index.js'
 import { errorMessage } from '../../sdk/kit/index.js'
 import type { ShownKey } from './row-keys.js'
 
-export type EntityState = 'starting' | 'snapshot' | 'repairing' | 'streaming' | 'diverged' | 'paused' | 'error'
+export const ENTITY_STATES = ['starting', 'snapshot', 'repairing', 'streaming', 'diverged', 'paused', 'error'] as const
+export type EntityState = (typeof ENTITY_STATES)[number]
 
 interface EntityEvent {
   readonly pipeline: string

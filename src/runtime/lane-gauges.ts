@@ -1,8 +1,9 @@
 import type { Sample } from '../../sdk/index.js'
 import type { ClusterNode } from '../cluster/node.js'
 import type { HubMetrics } from '../common/metrics.js'
+import { ENTITY_STATES } from './events.js'
 import type { Pipeline } from './pipeline.js'
-import { type EntityStatus, laneStatus } from './status.js'
+import type { EntityStatus } from './status.js'
 import type { TargetLanes } from './target-lanes.js'
 import { targetStatus, unfollowedStatus } from './target-status.js'
 
@@ -23,29 +24,47 @@ export function addLaneGauges(
     labels: { ...labelsOf(target, entity.lane), entity: `${entity.source} -> ${entity.target}` },
     value,
   })
-  gauge('courier_lag_rows', 'Changes that wait at the source.', async () => {
-    const all = targets().map(async (target) => {
-      const { entities } = await targetStatus(
-        target,
-        target.lanes.map(({ options }) => options.name),
-      )
-      return entities.flatMap((entity) => (entity.lag === undefined ? [] : sampleOf(target, entity, entity.lag)))
-    })
-    return (await Promise.all(all)).flat()
-  })
-  const ofEach = (value: (entity: EntityStatus) => number) => (): Sample[] =>
-    targets().flatMap((target) =>
-      target.lanes.flatMap((lane) => laneStatus(lane)).map((entity) => sampleOf(target, entity, value(entity))),
+  // A scrape reads all gauges in one tick, so they share one status, and the sources are asked once.
+  let reading: Promise<[TargetLanes, EntityStatus][]> | undefined
+  const entities = (): Promise<[TargetLanes, EntityStatus][]> => {
+    reading ??= Promise.all(
+      targets().map(async (target) => {
+        const own = await targetStatus(
+          target,
+          target.lanes.map(({ options }) => options.name),
+        )
+        return own.entities.map((entity): [TargetLanes, EntityStatus] => [target, entity])
+      }),
+    ).then((all) => all.flat())
+    queueMicrotask(() => (reading = undefined))
+    return reading
+  }
+  const ofEach = (name: string, help: string, read: (entity: EntityStatus) => number | undefined): void =>
+    gauge(name, help, async () =>
+      (await entities()).flatMap(([target, entity]) => {
+        const value = read(entity)
+        return value === undefined ? [] : sampleOf(target, entity, value)
+      }),
     )
-  gauge(
-    'courier_parked_rows',
-    'Parked and held rows.',
-    ofEach(({ parked }) => parked),
+  ofEach('courier_lag_rows', 'Changes that wait at the source.', ({ lag }) => lag)
+  ofEach('courier_lag_seconds', 'The age of the oldest undelivered change.', ({ lagSeconds }) => lagSeconds)
+  ofEach('courier_parked_rows', 'Parked and held rows.', ({ parked }) => parked)
+  ofEach('courier_entity_diverged', '1 while an entity is diverged.', ({ state }) => Number(state === 'diverged'))
+  gauge('courier_entity_state', "1 for an entity's present state, and 0 for the others.", async () =>
+    (await entities()).flatMap(([target, entity]) =>
+      ENTITY_STATES.map((state) => {
+        const { labels, value } = sampleOf(target, entity, Number(entity.state === state))
+        return { labels: { ...labels, state }, value }
+      }),
+    ),
   )
-  gauge(
-    'courier_entity_diverged',
-    '1 while an entity is diverged.',
-    ofEach(({ state }) => Number(state === 'diverged')),
+  gauge('courier_paused', '1 while a target is paused.', () =>
+    targets()
+      .filter(({ lanes }) => lanes.length > 0)
+      .map(({ pipeline, spec, paused }) => ({
+        labels: { pipeline: pipeline.name, agent: spec.name },
+        value: Number(paused),
+      })),
   )
   gauge('courier_lane_blocked', '1 while a lane is failing.', () =>
     targets().flatMap((target) =>

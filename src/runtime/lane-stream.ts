@@ -1,6 +1,7 @@
 import type { Change, ChangeBatch, Cursor, Position, Source, TableId } from '../../sdk/index.js'
 import { Signal } from '../../sdk/kit/index.js'
 import { createJob, type Job, type PreparedEntity } from '../delivery/job.js'
+import type { Parking } from '../delivery/parking.js'
 import type { Scheduler } from '../delivery/scheduler.js'
 import { unsuperseded } from '../delivery/superseded.js'
 import { isBreakDue, takeBreak } from '../mapping/expression/budget.js'
@@ -13,6 +14,7 @@ export interface StreamOptions {
   /** Begins every change's id. */
   readonly sourceId: string
   readonly destinations: ReadonlyMap<string, PreparedEntity>
+  readonly parking: Parking
   /** Whether the source's tables are still those that the mappings were compiled for. */
   stillMapped(): Promise<boolean>
   /** Returns once the checkpoint is on disk. */
@@ -39,6 +41,8 @@ export class LaneStream {
   /** No batch is being read, and no source transaction is partly read. */
   #atRest = true
   readonly #rested = new Signal()
+  /** The ids of the rows that were parked when a replay began, by entity and position. */
+  #parkedIds: ReadonlyMap<string, string> | undefined
   #held: Promise<unknown> | undefined
 
   constructor(
@@ -89,7 +93,13 @@ export class LaneStream {
         if (halt && position > halt.position && (await endsAt(halt))) return
         for (const { destination, entity, from } of readers.get(change.table) ?? []) {
           if (position <= from) continue
-          const whole = createJob(destination, change, idPrefix + position, position, readAt)
+          const whole = createJob(
+            destination,
+            change,
+            entity.resent ? this.#replayId(destination, entity, position) : idPrefix + position,
+            position,
+            readAt,
+          )
           const job = unsuperseded(whole, entity.supersededUntil)
           if (!whole) this.options.filtered(destination.entity, change, readAt)
           if (!job) continue
@@ -108,6 +118,14 @@ export class LaneStream {
       this.#rested.notify()
       await scheduler.room()
     }
+  }
+
+  /** A change that is sent again needs a new id, or an API would take it for a duplicate. One that is parked stays where it is. */
+  #replayId({ entity }: PreparedEntity, { resent }: EntityCheckpoint, position: Position): string {
+    const { sourceId, parking } = this.options
+    if (!resent || position > resent.until) return `${sourceId}:${position}`
+    this.#parkedIds ??= new Map(parking.entries().map((entry) => [`${entry.entity}\0${entry.order}`, entry.id]))
+    return this.#parkedIds.get(`${entity}\0${position}`) ?? `${sourceId}:${resent.at}:${position}`
   }
 
   /** Runs `task` between two source transactions, when all before is delivered. The stream waits for it. One call at a time. */

@@ -1,13 +1,14 @@
 import { randomUUID } from 'node:crypto'
-import { invalid, type Position, type Source, type Target, tableId } from '../../sdk/index.js'
+import { invalid, type Position, type Source, type Table, type Target, tableId } from '../../sdk/index.js'
 import { errorMessage, Signal, sleep } from '../../sdk/kit/index.js'
 import { entityMask } from '../common/masking.js'
 import type { EntitySpec } from '../config/setup.js'
 import { Comparison, type Difference, type Finding } from '../delivery/comparison.js'
 import type { Job, PreparedEntity } from '../delivery/job.js'
-import { type EntityCheckpoint, isRepairing, type LaneCheckpoint } from './checkpoints.js'
+import { type EntityCheckpoint, isRepairing, type LaneCheckpoint, type ResendRequest } from './checkpoints.js'
 import { mergedDivergences } from './divergence.js'
 import type { LaneStream } from './lane-stream.js'
+import { compileChoice, resendRows } from './resend.js'
 import { divergencesIn, emptyReport, MAX_KEYS, shownKey, type VerifyReport } from './verify-report.js'
 
 export interface VerifierOptions {
@@ -16,6 +17,7 @@ export interface VerifierOptions {
   readonly reader: string
   readonly sourceId: string
   readonly entities: readonly EntitySpec[]
+  readonly sourceTables: ReadonlyMap<string, Table>
   readonly checkpoint: LaneCheckpoint
   readonly destinations: ReadonlyMap<string, PreparedEntity>
   redact(text: string): string
@@ -34,7 +36,7 @@ export interface VerifierOptions {
 const POLL_MS = 20
 const KINDS: readonly Difference[] = ['missing', 'differing', 'extra']
 
-/** Runs a lane's comparisons and repairs, one entity at a time, beside its stream. */
+/** Runs a lane's comparisons, repairs and requests to send rows again, one entity at a time, beside its stream. */
 export class LaneVerifier {
   #running: { readonly entity: string; readonly comparison: Comparison; readonly abort: AbortController } | undefined
   readonly #asked = new Signal()
@@ -51,8 +53,8 @@ export class LaneVerifier {
   }
 
   /** An entity has a new request. A comparison that runs for it starts again. */
-  wake(entity: string): void {
-    if (this.#running?.entity === entity) this.#running.abort.abort()
+  wake(entity?: string): void {
+    if (entity !== undefined && this.#running?.entity === entity) this.#running.abort.abort()
     this.#asked.notify()
   }
 
@@ -68,8 +70,65 @@ export class LaneVerifier {
       }
       if (repaired && endsAfterRepairs()) return
       repaired = false
-      await this.#asked.wait(stop)
+      const [resend] = entities.flatMap(
+        ({ id }) => checkpoint[id]?.resends?.flatMap((one) => (one.done ? [] : { id, one })) ?? [],
+      )
+      await (resend ? this.#resend(resend.id, resend.one, stop) : this.#asked.wait(stop))
     }
+  }
+
+  async #resend(id: string, request: ResendRequest, signal: AbortSignal): Promise<void> {
+    const {
+      source,
+      reader,
+      sourceId,
+      checkpoint,
+      destinations,
+      sourceTables,
+      isUnchanged,
+      redact,
+      entities,
+      maskedColumns,
+    } = this.options
+    const entity = checkpoint[id] as EntityCheckpoint
+    Object.assign(request, { rows: 0, filtered: 0 })
+    try {
+      await resendRows({
+        source,
+        reader,
+        entity,
+        signal,
+        idPrefix: `${sourceId}:${request.id}:`,
+        destination: destinations.get(id) as PreparedEntity,
+        choice: compileChoice(request, sourceTables.get(entity.table) as Table),
+        stream: this.stream,
+        schedule: this.schedule,
+        isMasked: entityMask(maskedColumns(), entities.find((one) => one.id === id) as EntitySpec, entities),
+        passed: (position) => this.#passed(id, position, signal),
+        counted(rows, filtered) {
+          request.rows += rows
+          request.filtered += filtered
+        },
+      })
+    } catch (error) {
+      if (signal.aborted) return
+      // A new session tries again, under the tables as they are then, or once the source is back.
+      if (error === CHANGED || !(await isUnchanged(id).catch(() => false))) throw error
+      request.error = redact(errorMessage(error))
+    }
+    Object.assign(request, { done: true, key: undefined, where: undefined })
+    await this.options.save()
+  }
+
+  /** Returns once the stream has delivered all up to `position`, and calls `meanwhile` now and then. */
+  async #passed(id: string, position: Position, signal: AbortSignal, meanwhile?: () => Promise<void>): Promise<void> {
+    const entity = this.options.checkpoint[id] as EntityCheckpoint
+    for (; entity.position < position; await sleep(POLL_MS, signal)) {
+      signal.throwIfAborted()
+      await meanwhile?.()
+    }
+    // Rows that were read under another definition, or across a TRUNCATE, prove nothing.
+    if (!(await this.options.isUnchanged(id))) throw CHANGED
   }
 
   async #verify(spec: EntitySpec, stop: AbortSignal): Promise<void> {
@@ -107,7 +166,7 @@ export class LaneVerifier {
     report: VerifyReport,
     abort: AbortController,
   ): Promise<void> {
-    const { source, target, reader, sourceId, destinations, isUnchanged, maskedColumns } = this.options
+    const { source, target, reader, sourceId, destinations, maskedColumns } = this.options
     const { signal } = abort
     const destination = destinations.get(spec.id) as PreparedEntity
     const { output, origins, unverifiable } = destination.mapper
@@ -131,14 +190,8 @@ export class LaneVerifier {
       signal,
       whileQuiet: (task) => this.stream.whileQuiet(task, signal),
     })
-    const passed = async (position: Position): Promise<void> => {
-      for (; entity.position < position; await sleep(POLL_MS, signal)) {
-        signal.throwIfAborted()
-        await comparison.relieve()
-      }
-      // Rows that were read under another definition, or across a TRUNCATE, prove nothing.
-      if (!(await isUnchanged(spec.id))) throw CHANGED
-    }
+    const passed = (position: Position): Promise<void> =>
+      this.#passed(spec.id, position, signal, () => comparison.relieve())
     const masks = entityMask(maskedColumns(), spec)
     const isMasked = (name: string): boolean => [name, ...(origins[name] ?? [])].some(masks)
     const take = (repairs: boolean) => (findings: Finding[]) => {

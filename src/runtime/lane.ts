@@ -1,13 +1,13 @@
 import { setMaxListeners } from 'node:events'
-import { type Change, type Review, type Source, type Table, tableId } from '../../sdk/index.js'
+import { type Change, type Position, type Review, type Source, type Table, tableId } from '../../sdk/index.js'
 import { backoffMs, errorMessage, oneAtATime, sleep } from '../../sdk/kit/index.js'
 import { entityMask } from '../common/masking.js'
 import type { Job, PreparedEntity } from '../delivery/job.js'
 import { hideMaskedJobs } from '../delivery/masked-errors.js'
 import type { ParkedEntry } from '../delivery/parking.js'
 import type { FailingJob } from '../delivery/scheduler.js'
-import type { EntityCheckpoint, LaneCheckpoint, VerifyRequest } from './checkpoints.js'
-import { firstCheckpoint, reviewed, reviewOf } from './entity-starts.js'
+import type { EntityCheckpoint, LaneCheckpoint, ResendRequest, VerifyRequest } from './checkpoints.js'
+import { firstCheckpoint, reviewed, reviewOf, rewound } from './entity-starts.js'
 import { HistoryRecorder } from './history/recorder.js'
 import { EntityError, TargetReplaced } from './lane-errors.js'
 import type { LaneOptions } from './lane-options.js'
@@ -22,6 +22,7 @@ const CHECKPOINT_MS = 200
 /** A table or database that is awaited is looked for this often at least, whatever the backoff for writes. */
 const MAX_RESTART_MS = 2000
 
+const KEPT_RESENDS = 10
 const PAGE: Pick<Change, 'op' | 'position'> = { op: 'Insert', position: '' }
 
 const blaming =
@@ -187,6 +188,25 @@ export class Lane {
     await this.#saveWith({})
   }
 
+  /** Has these entities send chosen rows again, beside the stream. The request lasts through a restart. */
+  async resend(ids: readonly string[], request: Pick<ResendRequest, 'id' | 'key' | 'where'>): Promise<void> {
+    for (const [id, entity] of Object.entries(this.checkpoint)) {
+      if (!ids.includes(id)) continue
+      const kept = entity.resends?.filter(({ done }, place, { length }) => !done || length - place < KEPT_RESENDS)
+      entity.resends = [...(kept ?? []), { ...request, rows: 0, filtered: 0 }]
+    }
+    await this.#saveWith({})
+    this.#session?.verifier.wake()
+  }
+
+  /** While the lane is stopped: the entities go back to this position. */
+  async rewind(ids: readonly string[], position: Position): Promise<void> {
+    const at = Date.now()
+    const moved = ids.map((id) => [id, rewound(this.checkpoint[id] as EntityCheckpoint, position, at)])
+    await this.#saveWith(Object.fromEntries(moved))
+    await this.options.commit()
+  }
+
   /** The new checkpoints take effect only once they are on disk. No session may be running with the old ones. */
   #saveWith(changed: LaneCheckpoint): Promise<void> {
     const { reader, checkpoints, lease } = this.options
@@ -194,7 +214,8 @@ export class Lane {
       await checkpoints.save(reader, { ...this.checkpoint, ...changed }, lease?.store)
       for (const [id, entity] of Object.entries(changed)) {
         // A request may have come while the new checkpoint was being made.
-        this.checkpoint[id] = { ...entity, verify: this.checkpoint[id]?.verify }
+        const { verify, resends } = this.checkpoint[id] ?? {}
+        this.checkpoint[id] = { ...entity, verify, resends }
       }
     })
   }
@@ -289,6 +310,7 @@ export class Lane {
       ...this.options,
       ...prepared,
       source,
+      sourceTables: present,
       delivery: target.spec.delivery,
       rateLimiter: target.rateLimiter,
       checkpoint: this.checkpoint,

@@ -6,6 +6,8 @@ import type { AgentHost } from './agent-hosts.js'
 export class LazyAgent<A extends Agent> {
   /** The agent, once it is open. */
   current: A | undefined
+  /** Why the last try to open it failed, until one succeeds. */
+  failure: string | undefined
   #opening: Promise<A> | undefined
   #host: AgentHost | undefined
 
@@ -17,6 +19,7 @@ export class LazyAgent<A extends Agent> {
   get(): Promise<A> {
     this.#opening ??= this.#open().catch((error) => {
       this.#opening = undefined
+      this.failure = errorMessage(error)
       this.#host?.release()
       throw error
     })
@@ -26,6 +29,7 @@ export class LazyAgent<A extends Agent> {
   async #open(): Promise<A> {
     this.#host = this.createHost()
     this.current = await this.open(this.#host)
+    this.failure = undefined
     return this.current
   }
 

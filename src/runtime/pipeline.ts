@@ -7,6 +7,7 @@ import { noSnapshots } from '../config/shared-tables.js'
 import { ownerOf } from '../config/stored.js'
 import type { ParkedEntry } from '../delivery/parking.js'
 import { deletionsUnder, type StoreEntry } from '../store/store.js'
+import { attentionOf } from './attention.js'
 import { type ChangedLanes, changedLanes } from './changed-lanes.js'
 import { Checkpoints, type LaneCheckpoint, readerName } from './checkpoints.js'
 import { leftBehind } from './cleanup.js'
@@ -264,6 +265,13 @@ export class Pipeline {
     await this.#mutex(() => this.source.close())
   }
 
+  /** Why its source can't take input, if it can't. A database that is away takes none anyway, and its lanes show the error. */
+  unavailableReason(): string | undefined {
+    const { failure } = this.source
+    const isShut = failure !== undefined && !this.spec.source.role.evolves
+    return isShut ? `The source can't be opened: ${this.options.redact(failure)}` : this.listener?.trouble?.()
+  }
+
   async status(): Promise<PipelineStatus> {
     const { name, source } = this.spec
     const targets = await Promise.all(
@@ -272,20 +280,21 @@ export class Pipeline {
     const unfollowed = this.spec.targets.flatMap((target) => unfollowedStatus(target, this.patternFailure))
     const notes = (await this.source.current?.notes?.().catch(() => undefined)) ?? []
     const urgent = notes.find(({ needsAttention }) => needsAttention)
-    return {
+    const status = {
       name,
       owner: ownerOf(this.spec),
       source: {
         name: source.name,
         plugin: source.specifier,
         url: this.listener?.url,
-        trouble: this.listener?.trouble?.() ?? (urgent && `${urgent.about}: ${urgent.text}`),
+        trouble: this.unavailableReason() ?? (urgent && `${urgent.about}: ${urgent.text}`),
         ...(notes.length > 0 && { notes }),
       },
       targets: targets.map(({ spec, paused }) => ({ name: spec.name, plugin: spec.specifier, paused })),
       entities: targets.flatMap(({ entities }) => entities),
       ...(unfollowed.length > 0 && { unfollowed }),
     }
+    return { ...status, attention: attentionOf(status) }
   }
 }
 

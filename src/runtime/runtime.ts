@@ -164,7 +164,7 @@ export class Runtime {
   unavailableReason(): string | undefined {
     const away = this.#cluster?.unavailableReason()
     if (away || !this.setup) return away ?? NOT_RUNNING
-    return this.#pipelines.map(({ listener }) => listener?.trouble?.()).find((trouble) => trouble !== undefined)
+    return this.#pipelines.map((pipeline) => pipeline.unavailableReason()).find((trouble) => trouble !== undefined)
   }
 
   async status(): Promise<HubStatus> {

@@ -38,6 +38,8 @@ export interface PipelineStatus {
   }
   readonly targets: readonly { readonly name: string; readonly plugin: string; readonly paused: boolean }[]
   readonly entities: readonly EntityStatus[]
+  /** Why a person should look at it, as sentences. Empty while all is well. */
+  readonly attention: readonly string[]
   /** Absent if there are none. */
   readonly unfollowed?: readonly UnfollowedStatus[]
 }

@@ -5,9 +5,11 @@ import { Refusal } from '../common/refusal.js'
 import type { EntitySpec } from '../config/setup.js'
 import type { ParkedEntry, Parking } from '../delivery/parking.js'
 import type { FailingJob } from '../delivery/scheduler.js'
+import type { ResendRequest } from './checkpoints.js'
 import { sentence } from './divergence.js'
 import { entitiesOf } from './entity-views.js'
 import type { Lane } from './lane.js'
+import { checkResend, parseSince, refuseUnstarted, replayedWith } from './send-again.js'
 import type { TargetLanes } from './target-lanes.js'
 import { targetStatus } from './target-status.js'
 
@@ -59,13 +61,59 @@ export class TargetControl {
     return chosen.length
   }
 
+  /** Has chosen rows of a database sent again, in order with the stream. `resendProgress` takes the id. */
+  async resend(
+    table: string | undefined,
+    choice: Pick<ResendRequest, 'key' | 'where'>,
+  ): Promise<{ entities: number; id: string }> {
+    const chosen = this.#entitiesOf(table)
+    await checkResend(this.target, chosen, choice)
+    const id = randomUUID()
+    for (const lane of this.target.lanes)
+      await lane.resend(
+        chosen.map((entity) => entity.id),
+        { id, ...choice },
+      )
+    return { entities: chosen.length, id }
+  }
+
+  /** Sends all that the source has accepted since a time again, in order. Returns the source tables that are replayed. */
+  async replaySince(table: string | undefined, since: string): Promise<{ entities: number; tables: string[] }> {
+    const { pipeline, lanes } = this.target
+    const [chosen, time, source] = [this.#entitiesOf(table), parseSince(since), await pipeline.source.agent.get()]
+    const refuse = (reason: string): never => {
+      throw new Refusal('CONFLICT', `The source of "${pipeline.name}" can't replay that. ${reason}`)
+    }
+    if (!source.rewind)
+      refuse(`It keeps no delivered changes.${source.snapshot ? ' To send rows again, use --key or --where.' : ''}`)
+    await this.#failuresKnown()
+    const replays = lanes
+      .map((lane) => ({ lane, entities: replayedWith(this.target, lane, chosen) }))
+      .filter(({ entities }) => entities.length > 0)
+    const all = replays.flatMap(({ entities }) => entities)
+    const tables = [...new Set(all.map((entity) => entity.source))]
+    refuseUnstarted(this.target, all)
+    await this.#whileStopped(
+      replays.map(({ lane }) => lane),
+      async () => {
+        const position = await source.rewind?.(tables, time).catch((error) => refuse(errorMessage(error)))
+        for (const { lane, entities } of replays)
+          await lane.rewind(
+            entities.map(({ id }) => id),
+            String(position),
+          )
+      },
+    )
+    return { entities: all.length, tables }
+  }
+
   /** The rows come through the stream again, which also makes up for a target that was replaced. */
   async #refetch(source: Source, entities: readonly EntitySpec[]): Promise<number> {
     const chosen = entities.filter((entity) => source.refetcher?.(entity.source))
     if (chosen.length === 0) {
       throw new Refusal(
         'CONFLICT',
-        `The source of "${this.target.pipeline.name}" keeps no delivered rows, so it has nothing to copy again.`,
+        `The source of "${this.target.pipeline.name}" keeps no delivered rows, so it has nothing to copy again.${source.rewind ? ' To replay the changes that "retainHours" has kept, use --since.' : ''}`,
       )
     }
     await this.#failuresKnown()
@@ -91,8 +139,7 @@ export class TargetControl {
   async verify(table: string | undefined, repair: boolean, prune: Readonly<Record<string, number>>): Promise<string> {
     const chosen = this.#entitiesOf(table)
     await this.#refuseUncomparable()
-    const unstarted = chosen.find(({ id, lane }) => !this.target.lane(lane)?.checkpoint[id])
-    if (unstarted) throw new Refusal('CONFLICT', `${unstarted.id} has not started yet. "courier status" says why.`)
+    refuseUnstarted(this.target, chosen)
     const allowed = new Map(Object.entries(prune))
     if (allowed.size > 0 && !repair) throw new Refusal('BAD_REQUEST', '"prune" needs "repair".')
     const stray = [...allowed.keys()].find((name) => !chosen.some(({ target }) => target === name))

@@ -1,6 +1,5 @@
-import type { Cursor } from '../../sdk/index.js'
 import type { TargetSpec } from '../config/setup.js'
-import { readerName } from './checkpoints.js'
+import { withLag } from './lag.js'
 import { type EntityStatus, laneStatus, startingStatus, type UnfollowedStatus } from './status.js'
 import type { TargetLanes } from './target-lanes.js'
 
@@ -51,23 +50,4 @@ async function reportedStatus(target: TargetLanes, lane: string, paused: boolean
         ? status
         : { ...status, state: paused ? 'paused' : 'starting', error: undefined, failing: undefined }
     })
-}
-
-async function withLag(target: TargetLanes, lane: string, statuses: EntityStatus[]): Promise<EntityStatus[]> {
-  const { spec, pipeline, options } = target
-  const reader = readerName(spec.name, lane)
-  const checkpoint = target.lane(lane)?.checkpoint ?? pipeline.checkpoints.saved.get(reader)
-  const cursors = spec.entities
-    .filter((entity) => entity.lane === lane)
-    .map(({ id, source: table }): Cursor => ({ reader, table, position: checkpoint?.[id]?.position ?? '' }))
-  // A source that can't be reached has no lag to give, and the lane's error says why.
-  const source = options.cluster?.outage() ? undefined : pipeline.source.agent.current
-  const backlogs = await source?.backlog?.(cursors, false).catch(() => undefined)
-  const node = target.lane(lane) ? options.cluster?.name : options.cluster?.holderOf(target.leaseOf(lane))
-  return statuses.map((status, index) => ({
-    ...status,
-    node,
-    lag: backlogs?.[index]?.rows,
-    lagBytes: backlogs?.[index]?.bytes,
-  }))
 }

@@ -54,7 +54,7 @@ export async function findWaiting(
       )
   }
 
-  const isIdle = (view: EntityView): boolean => statusOf(view)?.lag === 0 || statusOf(view)?.lagSeconds === 0
+  const isIdle = (view: EntityView): boolean => statusOf(view)?.lag === 0 || statusOf(view)?.lagBytes === 0
   const behind = views.filter((view) => !isIdle(view) && !(position && position <= (view.checkpoint?.position ?? '')))
   const signal = AbortSignal.timeout(SEARCH_MS)
   for (const table of new Set(behind.map((view) => view.table))) {

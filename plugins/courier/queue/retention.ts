@@ -162,20 +162,19 @@ export class Retention {
   }
 
   /** The position just before the first row that was accepted from `since` on. Throws if any of those rows is gone. */
-  async rewind(table: TableId, since: number): Promise<Position> {
+  async rewind(tables: readonly TableId[], since: number): Promise<Position> {
     if (!this.limits().retainHours)
       throw new Error('It keeps no delivered rows. To keep them from now on, set "retainHours" on the source.')
     const after = Math.max(0, sequenceAt(since) - 1)
     const hold = Buffer.from(JSON.stringify({ until: Date.now() + HOLD_MS, after }))
-    const mark = await this.#withMarks(async () => {
-      await this.database.write([[HOLD, hold]])
-      return this.#marks.get(table)
-    })
+    await this.#withMarks(() => this.database.write([[HOLD, hold]]))
     if (this.inCluster) await sleep(CLUSTER_HOLD_MS, NEVER)
-    const gone = Math.max(Number(await this.storage.anchor(table)), mark?.leftBehind ?? 0)
+    let gone = 0
+    for (const table of tables)
+      gone = Math.max(gone, Number(await this.storage.anchor(table)), this.#marks.get(table)?.leftBehind ?? 0)
     if (after >= gone) return positionOf(after)
     const first = new Date(Math.floor(gone / 1000) + 1).toISOString()
-    throw new Error(`It keeps the rows of ${table} only from ${first} on. To send those, use --since ${first}`)
+    throw new Error(`It has all rows only from ${first} on. To send those, use --since ${first}`)
   }
 
   /** A cursor with no position stands where a new entity would start. */

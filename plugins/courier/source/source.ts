@@ -123,7 +123,7 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
       backlog: (cursors) => retention.backlog(cursors),
       peek: (cursor, signal) => names.present(queue.peek(cursor, signal)),
       acceptedAt: timeOf,
-      rewind: (table, since) => retention.rewind(table, since),
+      rewind: (tables, since) => retention.rewind(tables, since),
       dropRemoved: () =>
         retention.keepOnly(
           served.flatMap(({ collection, endpoints }) =>

@@ -8,6 +8,7 @@ import type { Trace } from '../../runtime/trace.js'
 import { Tokens, Users } from './accounts.js'
 import { agentPath, Connection, type Transport, withQuery } from './connection.js'
 import { keyPairs, Parked, type RowKey } from './parked.js'
+import { type ResyncOptions, type ResyncResult, resync } from './resync.js'
 import { type VerifyOptions, type VerifyResult, verify } from './verify.js'
 
 export interface CleanupOptions {
@@ -91,6 +92,15 @@ export class Operations {
    */
   trace(pipeline: string, { key, ...options }: TraceOptions): Promise<Trace> {
     return this.admin.call('GET', withQuery(`${agentPath(pipeline)}/trace`, { ...options, key: keyPairs(key) }))
+  }
+
+  /**
+   * Sends rows again: whole tables, chosen rows of a database, or what an HTTP Source has accepted since a time.
+   * @example
+   * await hub.resync('publish', 'crm', { table: 'main.orders', key: { id: 4711 } })
+   */
+  resync(pipeline: string, target: string, options: ResyncOptions = {}): Promise<ResyncResult> {
+    return resync(this.admin, pipeline, target, options)
   }
 
   /** Compares a database target, or all of a pipeline's, with the source. It returns when every report is there. */

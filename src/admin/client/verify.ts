@@ -26,7 +26,7 @@ export interface VerifyOptions {
 }
 
 /** An error that lasts this long won't pass by itself. */
-const PATIENCE_MS = 10_000
+export const PATIENCE_MS = 10_000
 
 /** Compares one target, or each database target of a pipeline, and waits for the reports. */
 export async function verify(

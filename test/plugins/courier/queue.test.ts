@@ -83,7 +83,7 @@ function queueSuite(openOn) {
     expect(await reopened.retention.anchor('s.a')).toBe(positionOf(sequence))
     expect(await reopened.retention.backlog([{ ...at('s.a'), position: '' }])).toEqual([{ rows: 0 }])
     expect(await reopened.retention.usage()).toMatchObject([{ rows: 0 }])
-    const position = await reopened.retention.rewind('s.a', Date.now() - 600_000)
+    const position = await reopened.retention.rewind(['s.a'], Date.now() - 600_000)
     await reopened.commit([at('s.a', Number(position))])
     expect(await reopened.retention.anchor('s.a')).toBe(positionOf(sequence))
     expect((await read(reopened, [at('s.a', Number(position))], 2)).map((row) => row[2])).toEqual(['1', '2'])
@@ -95,7 +95,7 @@ function queueSuite(openOn) {
     await queue.append('s.a', rowsOf('waits'))
     await queue.commit([at('s.a', sequence)])
     await until(async () => (await queue.storage.usage())[0].rows === 1)
-    await expect(queue.retention.rewind('s.a', 0)).rejects.toThrow(/keeps the rows of s.a only from .* use --since/)
+    await expect(queue.retention.rewind(['s.a'], 0)).rejects.toThrow(/has all rows only from .* use --since/)
   })
 
   test('retained rows make room for new ones, whichever endpoint has them', async () => {

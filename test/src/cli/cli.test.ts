@@ -71,7 +71,7 @@ test('pause lasts across a restart while intake goes on, and status shows the la
   expect((await hub.kill('SIGTERM')).code).toBe(0)
   hub = await runHub(dir)
   expect((await hub.send('POST', '/shop/orders/1', { note: 'a' })).status).toBe(202)
-  expect((await courier(dir, 'status')).stdout).toMatch(/p\/db +shop\.create -> main\.orders +paused +1 +0 +0/)
+  expect((await courier(dir, 'status')).stdout).toMatch(/p\/db +shop\.create -> main\.orders +paused +1 +\d+s +0 +0/)
   expect(await courier(dir, 'resume', 'q')).toMatchObject({
     code: 1,
     stderr: expect.stringContaining('no pipeline "q"'),
