@@ -31,7 +31,7 @@ export class Arrivals {
     if ((this.marks.at(-1)?.[0] ?? 0) > head) this.marks = []
     const last = this.marks.at(-1)
     if (last?.[0] === head) return
-    if (last && Date.now() - last[1] < MARK_MS) last[0] = head
+    if (last && last[0] > this.#passed && Date.now() - last[1] < MARK_MS) last[0] = head
     else this.marks.push([head, Date.now()])
     if (this.marks.length > MAX_MARKS) this.#thin()
   }

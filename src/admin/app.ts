@@ -2,7 +2,7 @@ import { STATUS_CODES } from 'node:http'
 import { getConnInfo } from '@hono/node-server/conninfo'
 import { Hono } from 'hono'
 import { errorKind, type Logger, type Plugin } from '../../sdk/index.js'
-import { errorMessage, type Redact } from '../../sdk/kit/index.js'
+import { errorCode, errorMessage, type Redact } from '../../sdk/kit/index.js'
 import type { Force } from '../common/consent.js'
 import { type Losses, REFUSALS, Refusal } from '../common/refusal.js'
 import type { Principal } from '../config/access-model.js'
@@ -109,6 +109,12 @@ function createApp(control: Control, plugins: Iterable<Plugin>, log: Logger, red
     if (error instanceof ConfigError) return problem(400, error.code, detail)
     if (errorKind(error) === 'invalid') return problem(400, 'CONFIG_INVALID', detail)
     log.error(`An admin request failed: ${detail}`)
+    if (errorCode(error) === 'LEVEL_IO_ERROR')
+      return problem(
+        503,
+        'STORAGE_UNAVAILABLE',
+        `The store can't be written. If its disk is full, make room and try again. ${detail}`,
+      )
     return problem(500, 'INTERNAL', detail)
   })
   return app

@@ -34,7 +34,7 @@ function describe({ changes, notes }: Trace): string {
     [change.op, describeKey(change.key ?? {})].join(' '),
     sequenceOf(change),
     change.acceptedAt ?? change.readAt ?? '-',
-    change.parkedId === undefined ? change.state : `${change.state} as ${change.parkedId}`,
+    change.parkedId === undefined ? change.state : `${change.state}, id ${change.parkedId}`,
     change.at ?? '-',
     change.tries,
     change.status ?? '-',

@@ -28,6 +28,8 @@ const DURABLE: object = { sync: true }
 const readAhead = (highWaterMarkBytes: number): object => ({ highWaterMarkBytes })
 
 const ENCODINGS = { keyEncoding: 'utf8', valueEncoding: 'view' }
+/** What LevelDB says when a table's file is shorter than it should be. */
+const CUT_SHORT = /\.ldb: Invalid argument/
 const FORMAT_KEY = '~format'
 const NOTHING = new Uint8Array()
 /** More writes than LevelDB's log can hold, which is the only place where it drops some and goes on. */
@@ -88,7 +90,7 @@ export class SafeLevel implements Database {
     } catch (error) {
       const message = errorMessage(error)
       if (errorCode((error as Error).cause) === 'LEVEL_LOCKED') throw inUse(this.#path)
-      if (!/Corruption|does not exist|No such file|checksum/.test(message)) throw error
+      if (!/Corruption|does not exist|No such file|checksum/.test(message) && !CUT_SHORT.test(message)) throw error
       this.damage = `${this.#path} has missing or damaged files (${message})`
     }
     if (!acceptLoss) return
@@ -163,7 +165,8 @@ export class SafeLevel implements Database {
     try {
       return await read(this.#level)
     } catch (error) {
-      const corrupt = errorCode(error) === 'LEVEL_CORRUPTION' || this.damage !== undefined
+      const corrupt =
+        errorCode(error) === 'LEVEL_CORRUPTION' || CUT_SHORT.test(errorMessage(error)) || this.damage !== undefined
       throw corrupt ? damaged(this.damage ?? `${this.#path}: ${errorMessage(error)}`) : error
     }
   }

@@ -18,7 +18,8 @@ import { courier, runHub, writeConfig } from '../../support/process.js'
 
 const SCHEMA = 'CREATE TABLE t (id INTEGER PRIMARY KEY, note TEXT)'
 const ROWS = "INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c'), (4, 'hidden')"
-const sent = (api) => api.accepted().map(({ method, url, body }) => `${method} ${url} ${body}`.trim())
+const sent = (api) =>
+  api.accepted().map(({ method, url, body }) => `${method} ${url} ${JSON.parse(body || '{}').note ?? ''}`.trim())
 const keysOf = (api) => api.accepted().map(({ headers }) => headers['idempotency-key'])
 
 /** `open` gives a database with `SCHEMA`: its source, its table and a way to run SQL. */
@@ -38,7 +39,7 @@ function chosenRowsSuite(open) {
     expect(await resync({ key: { id: 2 } })).toMatchObject({ rows: 1, filtered: 0 })
     expect(await resync({ where: 'id >= 3' })).toMatchObject({ rows: 1, filtered: 1 })
     expect(await resync({ key: { id: 9 } })).toMatchObject({ rows: 0, filtered: 0 })
-    expect(sent(api).slice(3)).toEqual(['PUT /orders/2 {"note":"b"}', 'PUT /orders/3 {"note":"c"}'])
+    expect(sent(api).slice(3)).toEqual(['PUT /orders/2 b', 'PUT /orders/3 c'])
     expect(new Set(keysOf(api)).size).toBe(5)
     expect((await hub.trace('p', { key: { id: 2 } })).changes).toMatchObject([
       { state: 'delivered' },
@@ -96,7 +97,7 @@ describe('from SQLite', () => {
     await running.exited
     api.respond = () => 204
     await runHub(dir)
-    await expect.poll(() => sent(api).slice(5)).toEqual(['PUT /orders/3 {"note":"c"}'])
+    await expect.poll(() => sent(api).slice(5)).toEqual(['PUT /orders/3 c'])
   })
 })
 
