@@ -49,6 +49,7 @@ export class PassReader {
   readonly table: TableId
   readonly fetcher: Fetcher
   readonly #keys: QueryKeys
+  readonly #keyBindings: readonly string[]
 
   constructor(
     private readonly context: PollContext,
@@ -56,6 +57,7 @@ export class PassReader {
     private readonly endpoint: PolledEndpoint,
   ) {
     this.table = tableId({ schema: collection.name, name: endpoint.name })
+    this.#keyBindings = keyOf(endpoint)
     this.#keys = queryKeysOf(endpoint.path)
     this.fetcher = new Fetcher(context.host, collection, endpoint.poll, this.#keys)
   }
@@ -98,7 +100,7 @@ export class PassReader {
         pages: pass.pages + 1,
         items: pass.items + rows.length,
         changed: pass.changed + encoded.length,
-        mayShift: pass.mayShift || (next !== undefined && mayCount(poll, page.url, next)),
+        mayShift: pass.mayShift || (next !== undefined && mayCount(poll)),
         newest: pick(Math.max, pass.newest, times.newest),
         oldestChanged: pick(Math.min, pass.oldestChanged, times.oldestChanged),
       }
@@ -131,7 +133,7 @@ export class PassReader {
   }
 
   #keyOf(row: Row): string {
-    return `i/${this.table}/${shortDigest(keyOf(this.endpoint).map((name) => columnValue(row, name)))}`
+    return `i/${this.table}/${shortDigest(this.#keyBindings.map((name) => columnValue(row, name)))}`
   }
 
   /** An item that has no digest is an Insert, and one whose digest differs is an Update. */
