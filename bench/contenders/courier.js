@@ -53,7 +53,7 @@ export async function runHub(scope, config, env) {
 }
 
 /** A hub that delivers to an API. With no `api`, its target is paused. */
-async function startHub(scope, { api, concurrency = 1, env, cluster, columns }, source, tables) {
+async function startHub(scope, { api, concurrency = 1, env, cluster, columns, history }, source, tables) {
   const bindings = BINDINGS.map(({ name, type }) => ({ name, type, location: name === 'id' ? 'PATH' : 'BODY' }))
   const endpoints = [{ name: 'orders', httpVerb: 'PUT', pathTemplate: '/orders/{id}', bindings }]
   const baseUrl = api?.url ?? `http://127.0.0.1:${await freePort()}`
@@ -65,7 +65,7 @@ async function startHub(scope, { api, concurrency = 1, env, cluster, columns }, 
     entities: tables.map((table) => ({ source: table, target: 'api.orders', columns })),
   }
   const pipelines = [{ name: 'bench', source, targets: [target] }]
-  const hub = await runHub(scope, { cluster, allowEgress: [new URL(baseUrl).host], pipelines }, env)
+  const hub = await runHub(scope, { cluster, history, allowEgress: [new URL(baseUrl).host], pipelines }, env)
   if (!api) await hub.pause()
   return hub
 }
@@ -151,8 +151,8 @@ export async function courierOnPostgres(scope, options) {
 }
 
 /** A replicator, as `replicators.js` describes. The hub runs throughout, and gains and loses a pipeline. */
-export async function courierReplicator(scope) {
-  const hub = await runHub(scope, { pipelines: [] })
+export async function courierReplicator(scope, history) {
+  const hub = await runHub(scope, { history, pipelines: [] })
   return {
     pause: hub.pause,
     resume: hub.resume,

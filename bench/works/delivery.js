@@ -13,7 +13,7 @@ export function checkArrivals(name, { times, keys }, count, expectedKeys = count
   throw new Error(`${name} was given ${count} rows of ${expectedKeys} keys, and sent ${times.length} of ${keys}.`)
 }
 
-function delivery(starters, { concurrency, keys, delayMs }) {
+export function delivery(starters, { concurrency, keys, delayMs }) {
   return async (scope, { rounds, seconds, cpu }) => {
     const api = await (delayMs ? startOwnApi(scope, delayMs) : startFastApi(scope))
     const rates = {}

@@ -4,11 +4,11 @@ import { interleave, startAll } from '../fixtures/rounds.js'
 import { until } from '../fixtures/scope.js'
 import { checkEqual, postgresSource, postgresTarget, secondsUntilRow, valuesOf } from '../fixtures/tables.js'
 
-const update = (id) =>
+export const update = (id) =>
   `UPDATE orders SET quantity = quantity + 1, total = total + 1, paid = NOT paid, note = 'Changed by ' || n WHERE id = ${id}`
 
 /** Each has servers of its own, since a slot reads through all of its server's WAL. */
-const streaming = (start) => async (scope, rows) => {
+export const streaming = (start) => async (scope, rows) => {
   const [source, target] = [await postgresSource(scope, rows), await postgresTarget(scope)]
   const replicator = await start(scope)
   await secondsUntilRow(target, rows, () => replicator.attach(source, target))
@@ -53,10 +53,10 @@ const streaming = (start) => async (scope, rows) => {
 const BOTH = { Courier: streaming(courierReplicator), subscription: streaming(subscription) }
 
 /** Drains a backlog of transactions that each run `statements`, which change one row apiece, on a table of `rows`. */
-function stream(rows, statements) {
+export function stream(rows, statements, starters = BOTH) {
   return async (scope, { rounds, seconds }) => {
     const rates = {}
-    return interleave(await startAll(scope, BOTH, rows), rounds, async (contender, name) => {
+    return interleave(await startAll(scope, starters, rows), rounds, async (contender, name) => {
       const { source, target } = contender
       // As many as it took `seconds` for in its last round.
       const count = Math.ceil((rates[name] ?? 10_000) * seconds)
