@@ -89,11 +89,11 @@ const databaseTarget = ({ plugin, config, table }, tables) => ({
 
 /** A hub that delivers these tables of a source to an `api` or a `database`. With neither, its target is paused. */
 export async function courierOn(scope, options, source, tables) {
-  const { api, database, env, cluster } = options
+  const { api, database, env, cluster, history } = options
   const baseUrl = api?.url ?? `http://127.0.0.1:${await freePort()}`
   const target = database ? databaseTarget(database, tables) : apiTarget(baseUrl, options, tables)
   const pipelines = [{ name: 'bench', source, targets: [{ name: 'api', ...target }] }]
-  const hub = await runHub(scope, { cluster, allowEgress: [new URL(baseUrl).host], pipelines }, env)
+  const hub = await runHub(scope, { cluster, history, allowEgress: [new URL(baseUrl).host], pipelines }, env)
   if (!api) await hub.pause()
   return hub
 }
@@ -200,8 +200,8 @@ export async function courierOnPostgres(scope, options) {
 }
 
 /** A replicator, as `replicators.js` describes. The hub runs throughout, and gains and loses a pipeline. */
-export async function courierReplicator(scope) {
-  const hub = await runHub(scope, { pipelines: [] })
+export async function courierReplicator(scope, history) {
+  const hub = await runHub(scope, { history, pipelines: [] })
   return {
     pause: hub.pause,
     resume: hub.resume,

@@ -8,7 +8,7 @@ export { checkArrivals, rateOf } from '../fixtures/drain.js'
 
 const ALL = { Courier: courier, BullMQ: bullmq, bare }
 
-function delivery(starters, { concurrency, keys, delayMs }) {
+export function delivery(starters, { concurrency, keys, delayMs }) {
   return async (scope, settings) => {
     const api = await (delayMs ? startOwnApi(scope, delayMs) : startFastApi(scope))
     return drainRates(await startAll(scope, starters, { api, concurrency }), settings, {
