@@ -44,10 +44,12 @@ export async function runHub(scope, config, env) {
       const flags = process.env.COURIER_BENCH_NODE_FLAGS?.split(' ') ?? []
       hub.child = scope.launch(process.execPath, [...flags, CLI, 'run'], { cwd: dir, env, stdio: 'ignore' })
       const settled = ({ state }) => state === 'streaming' || state === 'paused'
+      // A pattern has no entities until it has been matched.
+      const areSettled = (all) => all.length > 0 && all.every(settled)
       await until(() => hub.child.exitCode !== null || admin('GET', '/pipelines'), { everyMs: 10 })
       if (hub.child.exitCode !== null) throw new Error(`The hub ended with code ${hub.child.exitCode} as it started.`)
       for (const { name } of config.pipelines)
-        await until(async () => (await entities(name)).every(settled), { everyMs: 10 })
+        await until(async () => areSettled(await entities(name)), { everyMs: 25 })
     },
   }
   write()
