@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
-import { dirname, join } from 'node:path'
+import { dirname, join, relative } from 'node:path'
 import { expect, test } from 'vitest'
 import { PROBLEMS } from '../plugins/courier/source/problem.js'
 import { REFUSALS } from '../src/common/refusal.js'
@@ -70,4 +70,10 @@ test.each(PAGES)('the links in %s lead somewhere', (page) => {
     return !existsSync(join(ROOT, path)) || (anchor && !anchorsOf(path).includes(anchor))
   })
   expect(broken.map(([link]) => link)).toEqual([])
+})
+
+test('the index lists every page', () => {
+  const index = read('docs/README.md')
+  const pages = PAGES.filter((page) => !page.endsWith('README.md')).map((page) => relative('docs', page))
+  expect(pages.filter((page) => !index.includes(`](${page})`))).toEqual([])
 })
