@@ -76,6 +76,7 @@ export class Queue {
     return new Promise((accept, reject) => {
       const resolve = ([sequence, count, content]: FirstResult): void =>
         accept({ sequence, count, differs: Boolean(content && dedupeKey?.content && content !== dedupeKey.content) })
+      if (dedupeKey && !this.#failure) this.storage.expect?.(dedupeKey)
       this.#waiting.add({ table, rows, dedupeKey, resolve, reject })
       this.#committing ??= this.#commitGroups()
     })
@@ -138,11 +139,14 @@ export class Queue {
     const started = performance.now()
     const results = appends.length > 0 ? await this.storage.append(appends) : []
     if (appends.length > 0) this.#observeCommit((performance.now() - started) / 1000)
-    for (const [index, { table, resolve, reject }] of group.entries()) {
-      const result = results[places[index] as number]
-      if (result) resolve(result)
-      else reject(refusalOf(table) ?? STORAGE_UNAVAILABLE)
-    }
+    // The next group's write begins first, so that the disk works while these responses are sent.
+    process.nextTick(() => {
+      for (const [index, { table, resolve, reject }] of group.entries()) {
+        const result = results[places[index] as number]
+        if (result) resolve(result)
+        else reject(refusalOf(table) ?? STORAGE_UNAVAILABLE)
+      }
+    })
   }
 
   /** Delivered rows are never the cause of a refusal. Those of the refused endpoints go first. */
