@@ -16,7 +16,10 @@ async function fullHistory(scope, { rounds }) {
     pipelines: [{ name: 'bench', source: { plugin, config: { rows: ROWS } }, targets }],
   })
   const found = async (query) => (await hub.admin('GET', `/pipelines/bench/trace?${query}`)).changes.length
-  await until(async () => (await hub.stored()) === 0, { everyMs: 250, timeoutMs: 300_000 })
+  await until(async () => (await hub.admin('GET', '/pipelines/bench/entities-status'))[0].lag === 0, {
+    everyMs: 250,
+    timeoutMs: 300_000,
+  })
   if ((await found('key=id%3D1')) > 0) throw new Error('The history is not full: it still has the first row.')
   let id = ROWS / 2
   const queries = { Courier: 'key=id%3D', 'by sequence': 'sequence=' }

@@ -38,7 +38,20 @@ const namesOf = (columns: readonly KeyColumn[]): string[] => columns.map(({ name
 /** Reads a row's key as text, so that equal values give equal text. */
 export function keyTextOf(columns: readonly KeyColumn[]): (row: Row) => string | undefined {
   const nullable = true
-  return keyText({ schema: '', name: '', key: namesOf(columns), columns: columns.map((one) => ({ ...one, nullable })) })
+  const textOf = keyText({
+    schema: '',
+    name: '',
+    key: namesOf(columns),
+    columns: columns.map((one) => ({ ...one, nullable })),
+  })
+  const [only] = columns
+  if (!only || columns.length > 1 || (only.type !== 'integer' && only.type !== 'text')) return textOf
+  // The history reads every row's key, and most keys are their own text.
+  const { name } = only
+  return (row) => {
+    const value = row[name]
+    return typeof value === 'string' ? value : textOf(row)
+  }
 }
 
 export function keyShown(

@@ -59,18 +59,29 @@ interface OpenBlock extends Block {
   savedRows: number
 }
 
+interface StoredBlock {
+  readonly entries: StoreEntry[]
+  readonly bytes: number
+}
+
 /** A block with fewer rows is written again by the next checkpoint, so that a slow lane makes few blocks. */
 const MIN_ROWS = 500
-const MAX_ROWS = 10_000
+/** A full block is encoded at once, so that its strings die young and cost the collector little. */
+const MAX_ROWS = 2000
 const MAX_OPEN_MS = 300_000
 /** While the store can't be written, older blocks are given up. */
-const MAX_UNSAVED_BLOCKS = 50
+const MAX_UNSAVED_BLOCKS = 500
+/** Roughly what a block's three keys and the rest of its index take. */
+const PARTS_BYTES = 400
 
 /** Gathers what becomes of a lane's changes in memory, for the lane to store in the same write as its checkpoint. */
 export class HistoryRecorder {
   readonly #entities = new Map<string, Keyed>()
-  /** Only the last one takes rows. */
-  #blocks: OpenBlock[] = []
+  readonly #nonce = randomBytes(4).toString('hex')
+  #open: OpenBlock | undefined
+  /** Full blocks that wait for the next checkpoint. */
+  #closed: StoredBlock[] = []
+  #blocks = 0
   #isAnnounced = false
 
   constructor(private readonly options: RecorderOptions) {}
@@ -125,32 +136,28 @@ export class HistoryRecorder {
   }
 
   #openBlock(at: number): OpenBlock {
-    const last = this.#blocks[this.#blocks.length - 1]
+    const last = this.#open
     if (last && last.savedRows < MIN_ROWS && last.keys.length < MAX_ROWS && at - last.start < MAX_OPEN_MS) return last
-    const id = `${String(at).padStart(14, '0')}-${randomBytes(4).toString('hex')}`
-    const block = { id, start: at, entities: [], keys: [], positions: [], ops: [], runs: [], lastAt: at, savedRows: 0 }
-    if (this.#blocks.push(block) > MAX_UNSAVED_BLOCKS) this.#blocks.shift()
-    return block
+    if (last && last.keys.length > last.savedRows && this.#closed.push(this.#stored(last)) > MAX_UNSAVED_BLOCKS)
+      this.#closed.shift()
+    const id = `${String(at).padStart(14, '0')}-${(this.#blocks++).toString(36).padStart(6, '0')}-${this.#nonce}`
+    this.#open = { id, start: at, entities: [], keys: [], positions: [], ops: [], runs: [], lastAt: at, savedRows: 0 }
+    return this.#open
   }
 
   /** Has `write` store what is new. After a throw, the next call offers it again. Returns how many bytes that adds at most. */
   async save(write: (entries: StoreEntry[]) => Promise<void>): Promise<number> {
     this.#isAnnounced = false
-    const due = this.#blocks.filter(({ keys, savedRows }) => keys.length > savedRows)
-    const rows = due.map(({ keys }) => keys.length)
-    const stored = due.map((block) => this.#stored(block))
-    await write(stored.flatMap(({ entries }) => entries))
-    for (const [index, block] of due.entries()) block.savedRows = rows[index] as number
-    this.#blocks = this.#blocks.filter(
-      ({ keys, savedRows }, index, { length }) => keys.length > savedRows || index === length - 1,
-    )
-    return stored.reduce((sum, { bytes }) => sum + bytes, 0)
+    const open = this.#open
+    const rows = open?.keys.length ?? 0
+    const due = [...this.#closed, ...(open && rows > open.savedRows ? [this.#stored(open)] : [])]
+    await write(due.flatMap(({ entries }) => entries))
+    if (open) open.savedRows = rows
+    this.#closed = this.#closed.filter((block) => !due.includes(block))
+    return due.reduce((sum, { bytes }) => sum + bytes, 0)
   }
 
-  #stored({ id, start, entities, keys, positions, ops, runs, lastAt }: OpenBlock): {
-    entries: StoreEntry[]
-    bytes: number
-  } {
+  #stored({ id, start, entities, keys, positions, ops, runs, lastAt }: OpenBlock): StoredBlock {
     const { prefix, reader } = this.options
     let [from, to] = ['', '']
     for (const position of positions) {
@@ -171,6 +178,3 @@ export class HistoryRecorder {
     return { entries, bytes }
   }
 }
-
-/** Roughly what a block's three keys and the rest of its index take. */
-const PARTS_BYTES = 400

@@ -52,7 +52,7 @@ test('a change is traced from waiting through its tries to delivered, and still 
   running = await running.restart()
   const { changes, notes } = await running.hub.trace('p', { key: { id: 4711 } })
   const tries = api.calls.filter(({ url }) => url.endsWith('4711')).length
-  expect([changes, notes]).toMatchObject([[{ state: 'delivered', op: 'Update', tries }], []])
+  expect([changes, notes]).toMatchObject([[{ state: 'delivered', op: 'Update', status: 201, tries }], []])
   const [{ acceptedAt, readAt, at }] = changes
   expect([before, acceptedAt, readAt, at]).toEqual([before, acceptedAt, readAt, at].sort())
   expect((await running.hub.trace('p', { sequence })).changes).toEqual(changes)
