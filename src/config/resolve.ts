@@ -40,6 +40,8 @@ class Resolver {
   readonly #secrets: string[] = []
   readonly #plugins = new Map<string, Plugin>()
   readonly #resources = new Map<Plugin, PlacedResource[]>()
+  /** The same, by kind and id. */
+  readonly #declared = new Map<Plugin, Map<string, PlacedResource>>()
   readonly #rules: RuleLoader
   #inCluster = false
 
@@ -211,9 +213,13 @@ class Resolver {
   }
 
   #declare(plugin: Plugin, resource: PlacedResource): void {
-    const resources = this.#resources.get(plugin) ?? []
-    const duplicate = resources.find(({ kind, id }) => kind === resource.kind && id === resource.id)
-    if (!duplicate) resources.push(resource)
+    const declared = this.#declared.get(plugin) ?? new Map<string, PlacedResource>()
+    const key = JSON.stringify([resource.kind, resource.id])
+    const duplicate = declared.get(key)
+    if (!duplicate) {
+      this.#declared.set(plugin, declared.set(key, resource))
+      this.#resources.get(plugin)?.push(resource)
+    }
     // Agents may share a block, as with a YAML anchor.
     else if (
       isDeepStrictEqual(duplicate.owner, resource.owner) ||

@@ -67,6 +67,12 @@ describe.skipIf(lacks('TLS', 'openssl', 'keytool'))('TLS', () => {
     await expect(loadIdentity({ path: pki.path(file), password: PASSWORD, ...rest })).rejects.toThrow(message)
   })
 
+  test('a connection that has ended no longer counts against the limit', async () => {
+    const settings = { inboundTlsKeystorePath: pki.path('ec.pem'), maxConnections: 1 }
+    const { url } = await openInbound(orderEndpoints(), { settings })
+    for (let round = 0; round < 3; round++) await expect.poll(() => presentedAt(url)).toBe('ec')
+  })
+
   test('listener threads serve the certificate, and the next one after a reload', async () => {
     const config = (file) =>
       onePipeline(httpSource(orderEndpoints(), { serverThreads: 2, inboundTlsKeystorePath: pki.path(file) }), [])
