@@ -5,7 +5,14 @@ import { describe, expect, onTestFinished, test } from 'vitest'
 import { describeDuration, parseDuration } from '../../../src/common/durations.js'
 import { startApi } from '../../support/api.js'
 import { lacks, ROOT, sql, tempDir, until } from '../../support/basics.js'
-import { httpSource, httpTarget, onePipeline, orderEntities, sqliteSource } from '../../support/configs.js'
+import {
+  httpSource,
+  httpTarget,
+  onePipeline,
+  orderEntities,
+  sqliteSource,
+  sqliteTarget,
+} from '../../support/configs.js'
 import { startHub } from '../../support/hub.js'
 import { lacksPostgres, postgresSource, query, startPostgres } from '../../support/postgres.js'
 import { courier, runHub, writeConfig } from '../../support/process.js'
@@ -138,6 +145,23 @@ test('a snapshot shows an estimate of the time that is left', async () => {
   const running = await startHub(config, { dir })
   await until(async () => (await running.entities())[0].snapshot.secondsLeft > 0)
   expect((await running.entities())[0].snapshot.total).toBe(5000)
+})
+
+test("a hub whose listening source can't be opened is unhealthy until it opens", async () => {
+  let isBroken = true
+  const agent = { anchor: async () => '', changes: async function* () {}, close: async () => {} }
+  const table = { schema: 's', name: 't', key: ['id'], columns: [{ name: 'id', type: 'text', nullable: false }] }
+  const open = async () => (isBroken ? Promise.reject(new Error('the disk is away')) : agent)
+  const plugin = {
+    name: 'shut',
+    apiVersion: 1,
+    source: { settings: { type: 'object' }, discover: async () => [table], open },
+  }
+  const config = onePipeline({ plugin: 'shut', config: {} }, [sqliteTarget([{ source: 's.t', target: 'main.t' }])])
+  const { hub } = await startHub(config, { plugins: [plugin] })
+  expect((await hub.status()).trouble).toBe("The source can't be opened: the disk is away")
+  isBroken = false
+  await expect.poll(async () => (await hub.status()).trouble).toBeUndefined()
 })
 
 const PROMTOOL = process.env.PROMTOOL ?? 'promtool'
