@@ -182,6 +182,7 @@ export class Fields {
   }
 
   #unescape(text: string): string | InvalidValue {
+    if (!/[%+\x80-\xff]/.test(text)) return text
     const byte = (_: string, hex: string): string => String.fromCharCode(Number.parseInt(hex, 16))
     return decode(text.replaceAll('+', ' ').replace(/%([0-9a-f]{2})/gi, byte), this.decoder)
   }

@@ -1,7 +1,10 @@
+import { availableParallelism } from 'node:os'
+import { join } from 'node:path'
 import { describe, expect, onTestFinished, test } from 'vitest'
+import courier from '../../../../plugins/courier/index.js'
 import { MemoryHost } from '../../../../sdk/testing/index.js'
 import { startApi } from '../../../support/api.js'
-import { readJson, until } from '../../../support/basics.js'
+import { freePort, readJson, tempDir, until } from '../../../support/basics.js'
 import { arrivals, ascending, CLUSTER_ENV, clusterConfig } from '../../../support/cluster.js'
 import { httpSource, ID, onePipeline } from '../../../support/configs.js'
 import { startHub } from '../../../support/hub.js'
@@ -68,6 +71,30 @@ test('what a dead thread held no longer counts against the limits', async () => 
   expect(await statusesOf(() => send('POST', '/shop/events', { text: 'x' }))).toEqual([503])
   await Promise.all([...threads].map((thread) => thread.terminate()))
   await expect.poll(async () => (await send('POST', '/shop/events', { text: 'x' })).status).toBe(202)
+})
+
+test.skipIf(availableParallelism() >= 64)(
+  'more threads than cores draw a warning, which its advice clears',
+  async () => {
+    const warnings = async (serverThreads) => {
+      const settings = new MemoryHost().configure(courier, 'source', { serverThreads })
+      return (await courier.source.advise(settings, { resources: [] } as never)).warnings
+    }
+    const [warning] = await warnings(64)
+    expect(await warnings(Number(/"serverThreads" is 64.* Set it to (\d+)/.exec(warning)[1]))).toEqual([])
+  },
+)
+
+test('where no process can be started, threads are refused with the reason, and the port is free for one thread', async () => {
+  const { execPath } = process
+  onTestFinished(() => void Object.assign(process, { execPath }))
+  process.execPath = join(tempDir(), 'missing')
+  const inboundPort = await freePort()
+  await expect(startHub(onePipeline(httpSource(EVENTS, { inboundPort, ...TWO })))).rejects.toThrow(
+    /ENOENT.*Remove "serverThreads"/,
+  )
+  const { send } = await startHub(onePipeline(httpSource(EVENTS, { inboundPort })))
+  expect((await send('POST', '/shop/events', { text: 'x' })).status).toBe(202)
 })
 
 describe.each([1, 2])('with serverThreads: %i', (serverThreads) => {
