@@ -49,14 +49,12 @@ type Listed = Omit<PgTable, 'columns'> & { columns: (Omit<PgColumn, keyof PgType
 /** All tables, or those with these names in any schema. Partitions appear under their root. */
 export async function readTables(session: Session, names?: readonly string[]): Promise<PgTable[]> {
   const { rows } = await session.query(TABLES, [names ?? null])
-  const types = await Types.read(session)
-  return rows.map(([json]) => {
-    const table: Listed = JSON.parse(String(json))
-    return {
-      ...table,
-      columns: table.columns.map(({ oid, typmod, ...column }) => ({ ...column, ...types.of(oid, typmod) })),
-    }
-  })
+  const tables = rows.map(([json]): Listed => JSON.parse(String(json)))
+  const types = await Types.read(session, [...new Set(tables.flatMap(({ columns }) => columns.map(({ oid }) => oid)))])
+  return tables.map((table) => ({
+    ...table,
+    columns: table.columns.map(({ oid, typmod, ...column }) => ({ ...column, ...types.of(oid, typmod) })),
+  }))
 }
 
 /** The tables with these ids, by id. One that doesn't exist is left out. */

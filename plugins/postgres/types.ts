@@ -53,14 +53,20 @@ const KINDS: Readonly<Record<number, ColumnType>> = {
   3802: 'json',
 }
 
+const WITH_PARTS = `ARRAY(WITH RECURSIVE used (id) AS (SELECT unnest($1::oid[])
+  UNION SELECT unnest(ARRAY[typbasetype, typelem]) FROM used JOIN pg_type ON oid = id) SELECT id FROM used)`
+
 export class Types {
   private constructor(private readonly entries: ReadonlyMap<number, Entry>) {}
 
-  static async read(session: Session): Promise<Types> {
-    const { rows } = await session.query(`
-      SELECT t.oid, format_type(t.oid, -1), t.typbasetype, t.typtypmod, CASE WHEN e.typarray = t.oid AND e.typdelim = ',' THEN e.oid END,
-        t.typtype = 'e'
-      FROM pg_type t LEFT JOIN pg_type e ON e.oid = t.typelem`)
+  /** All types, or with `oids` only those and what they are made of. Each table adds two to all. */
+  static async read(session: Session, oids?: readonly number[]): Promise<Types> {
+    const sql = `SELECT t.oid, format_type(t.oid, -1), t.typbasetype, t.typtypmod,
+        CASE WHEN e.typarray = t.oid AND e.typdelim = ',' THEN e.oid END, t.typtype = 'e'
+      FROM pg_type t LEFT JOIN pg_type e ON e.oid = t.typelem`
+    const { rows } = await (oids
+      ? session.query(`${sql} WHERE t.oid = ANY (${WITH_PARTS})`, [oids])
+      : session.query(sql))
     const entries = rows.map(([oid, name, base, typmod, element, isEnum]): [number, Entry] => [
       Number(oid),
       {

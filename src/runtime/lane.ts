@@ -275,14 +275,27 @@ export class Lane {
     // The reviews and the tables must show the same moment, or a renamed column could pass for a new one.
     if (source.review && !(await sourceIsAsFound(this.options, tables))) return this.#startEntities(source, signal)
     const present = new Map(tables.map((table) => [tableId(table), table]))
-    for (const entity of this.options.entities) {
-      const [known, table] = [this.checkpoint[entity.id], present.get(entity.source)]
-      if (!table || (known && table.refusal)) continue
-      if (table.refusal) throw new EntityError(entity.id, table.refusal)
-      const starting = known ? reviewed(options, known, reviews.get(entity.id)) : firstCheckpoint(options, entity)
-      const started = await starting.catch(blaming(entity.id))
-      const keyed = { ...started, key: (!hasOwnKey(table) && started.key) || keyColumnsOf(table) }
-      if (JSON.stringify(keyed) !== JSON.stringify(known)) await this.#saveWith({ [entity.id]: keyed })
+    // Each save writes the whole lane, so one for each entity would grow with the square of their number.
+    let unsaved: LaneCheckpoint = {}
+    let savedAt = performance.now()
+    const save = async (): Promise<void> => {
+      if (Object.keys(unsaved).length > 0) await this.#saveWith(unsaved)
+      unsaved = {}
+      savedAt = performance.now()
+    }
+    try {
+      for (const entity of this.options.entities) {
+        const [known, table] = [this.checkpoint[entity.id], present.get(entity.source)]
+        if (!table || (known && table.refusal)) continue
+        if (table.refusal) throw new EntityError(entity.id, table.refusal)
+        const starting = known ? reviewed(options, known, reviews.get(entity.id)) : firstCheckpoint(options, entity)
+        const started = await starting.catch(blaming(entity.id))
+        const keyed = { ...started, key: (!hasOwnKey(table) && started.key) || keyColumnsOf(table) }
+        if (JSON.stringify(keyed) !== JSON.stringify(known)) unsaved[entity.id] = keyed
+        if (performance.now() - savedAt >= CHECKPOINT_MS) await save()
+      }
+    } finally {
+      await save()
     }
     return tables
   }
