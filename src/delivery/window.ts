@@ -4,8 +4,9 @@ import { type Job, orderKeysOf, parentKeysOf } from './job.js'
 
 export const WINDOW_ROWS = 10_000
 const WINDOW_BYTES = 16 << 20
-/** Enough single-row writes to last until the source has given more. Rows that wait longer cost the collector more. */
+/** Enough rows, and enough writes, to last until the source has given more. Rows that wait longer cost the collector more. */
 const READY_ROWS = 256
+const READY_WRITES = 4
 
 export interface WindowEntry<Progress = unknown> {
   readonly job: Job
@@ -48,7 +49,10 @@ export class Window<Progress> {
   }
 
   get isFull(): boolean {
-    const supplied = this.#fresh.size >= READY_ROWS && this.#fresh.first?.job.destination.plan.maxRows === 1
+    const plan = this.#fresh.first?.job.destination.plan
+    // A target that defers checks needs whole transactions, however long.
+    const supplied =
+      plan !== undefined && !plan.defersChecks && this.#fresh.size >= Math.max(READY_ROWS, READY_WRITES * plan.maxRows)
     return supplied || this.#all.size >= WINDOW_ROWS || this.#bytes >= WINDOW_BYTES
   }
 
