@@ -113,7 +113,7 @@ export class TargetControl {
     if (chosen.length === 0) {
       throw new Refusal(
         'CONFLICT',
-        `The source of "${this.target.pipeline.name}" keeps no delivered rows, so it has nothing to copy again.${source.rewind ? ' To replay the changes that "retainHours" has kept, use --since.' : ''}`,
+        `The source of "${this.target.pipeline.name}" has no tables to read, so it has nothing to copy again.${source.rewind ? ' To replay the changes that "retainHours" has kept, use --since.' : ''}`,
       )
     }
     await this.#failuresKnown()
@@ -231,7 +231,7 @@ export class TargetControl {
     const refusal = [
       !spec.role.compares && `"${spec.name}" is not a database, so its rows can't be read back and compared.`,
       !(await pipeline.source.agent.get()).snapshot &&
-        `The source of "${pipeline.name}" keeps no delivered rows, so there is nothing to compare with.`,
+        `The source of "${pipeline.name}" has no tables to read, so there is nothing to compare with.`,
       paused &&
         `"${spec.name}" is paused, so it may be behind. Run "courier resume ${pipeline.name}/${spec.name}" first.`,
     ].find(Boolean)
