@@ -2,7 +2,7 @@ import { API_VERSION, type Plugin } from '../../sdk/index.js'
 import { bundleRoute } from './admin/bundle.js'
 import { importRoute } from './admin/import.js'
 import { previewRoutes } from './admin/preview.js'
-import { testRequestRoutes } from './admin/test-request.js'
+import { forgetHistory, testRequestRoutes } from './admin/test-request.js'
 import { idOf } from './definitions/common.js'
 import { inboundCollectionSchema, inboundEndpointSchema, polledOrigins } from './definitions/inbound.js'
 import { originsOf, outboundCollectionSchema, outboundEndpointSchema } from './definitions/outbound.js'
@@ -46,6 +46,7 @@ const courier: Plugin = {
       parent: { kind: 'outbound-collection', field: 'collectionId' },
       idOf,
       check: checkOutboundEndpoint,
+      forget: forgetHistory,
       secretsGoTo: originsOf,
     },
   },

@@ -27,10 +27,11 @@ export const draftRoutes: Route[] = [
       properties: {
         pipeline: { type: 'object', description: 'As for `POST /pipelines`.' },
         secretsOf: { type: 'string', description: 'The saved pipeline whose secrets stand in for masks.' },
+        table: { type: 'string', description: 'Only the entities with this source or target table.' },
         row: { type: 'string', description: 'A source row as JSON text, in place of real ones.' },
       },
     },
-    async handle({ runtime, document, body: { pipeline, secretsOf, row } }) {
+    async handle({ runtime, document, body: { pipeline, secretsOf, table, row } }) {
       const { plugins, stored, pipelines } = runtime.running
       const earlier = secretsOf === undefined ? undefined : runtime.pipeline(secretsOf).spec.written
       const name = freeName(pipelines)
@@ -51,7 +52,7 @@ export const draftRoutes: Route[] = [
       if (!target) throw new Refusal('BAD_REQUEST', 'The pipeline has no target to preview.')
       // A source that keeps no rows has none to show, but its mapping can still be validated.
       const hasRows = row !== undefined || spec.source.role.sample !== undefined
-      const request = { pipeline: name, target: target.name, row: hasRows ? row : '{}' }
+      const request = { pipeline: name, target: target.name, table, row: hasRows ? row : '{}' }
       const previews = await previewTarget({ document: loaded, setup }, request)
       return hasRows ? previews : previews.map((preview) => ({ ...preview, rows: [] }))
     },

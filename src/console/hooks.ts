@@ -1,6 +1,5 @@
 import { createContext } from 'preact'
-import { useCallback, useContext, useEffect, useState } from 'preact/hooks'
-import { yieldsToForce } from '../common/refusal.js'
+import { useCallback, useContext, useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks'
 import { mayUse } from '../config/access-model.js'
 import { api } from './api.js'
 import type { SessionInfo } from './types.js'
@@ -39,33 +38,87 @@ export function useGet<T>(path: string | undefined, everyMs?: number): Fetched<T
     : { data: undefined, error: undefined, reload }
 }
 
+export interface Live<T> {
+  readonly data?: T | undefined
+  readonly error?: Error | undefined
+  /** The data or the error is still that of an earlier input. */
+  readonly pending: boolean
+}
+
+const TYPING_PAUSE_MS = 200
+
+/** Runs `task` whenever `input` has changed and the user pauses. A result that comes too late is dropped. */
+export function useLive<T>(input: string | undefined, task: () => Promise<T>): Live<T> {
+  const [state, setState] = useState<{ input?: string; data?: T; error?: Error }>({})
+  useEffect(() => {
+    if (input === undefined) return setState({})
+    let current = true
+    const run = (): Promise<unknown> =>
+      task().then(
+        (data) => current && setState({ input, data }),
+        (error) => current && setState({ input, error }),
+      )
+    const timer = setTimeout(run, state.input === undefined ? 0 : TYPING_PAUSE_MS)
+    return () => {
+      current = false
+      clearTimeout(timer)
+    }
+  }, [input])
+  return input === undefined ? { pending: false } : { ...state, pending: state.input !== input }
+}
+
 export interface Action {
   readonly busy: boolean
   readonly error: Error | undefined
-  /** Runs the last task again with `force`. It is set only when the hub refused the task in a way that `force` overrides. */
-  readonly force: (() => void) | undefined
-  run(task: (force: boolean) => Promise<unknown>): Promise<void>
+  /** It does nothing while an earlier task runs, so that a double click acts once. */
+  run(task: () => Promise<unknown>): Promise<void>
 }
 
 export function useAction(): Action {
-  const [state, setState] = useState<Omit<Action, 'run'>>({ busy: false, error: undefined, force: undefined })
-  async function run(task: (force: boolean) => Promise<unknown>, force = false): Promise<void> {
-    setState({ busy: true, error: undefined, force: undefined })
-    try {
-      await task(force)
-      setState({ busy: false, error: undefined, force: undefined })
-    } catch (error) {
-      const yields = !force && yieldsToForce(String((error as { code?: string }).code))
-      setState({ busy: false, error: error as Error, force: yields ? () => run(task, true) : undefined })
-    }
+  const [state, setState] = useState<Omit<Action, 'run'>>({ busy: false, error: undefined })
+  const running = useRef(false)
+  async function run(task: () => Promise<unknown>): Promise<void> {
+    if (running.current) return
+    running.current = true
+    setState({ busy: true, error: undefined })
+    const error = await task().then(
+      () => undefined,
+      (thrown: Error) => thrown,
+    )
+    running.current = false
+    setState({ busy: false, error })
   }
-  return { ...state, run: (task) => run(task) }
+  return { ...state, run }
+}
+
+/** State that belongs to no component, and so outlives a change of page. */
+export class Shared<T> {
+  readonly #listeners = new Set<() => void>()
+
+  constructor(public value: T) {}
+
+  set(value: T): void {
+    this.value = value
+    for (const listener of this.#listeners) listener()
+  }
+
+  subscribe(listener: () => void): () => void {
+    this.#listeners.add(listener)
+    return () => this.#listeners.delete(listener)
+  }
+}
+
+/** Returns the value, and draws the component again each time that it is set. */
+export function useShared<T>(shared: Shared<T>): T {
+  const [, setRound] = useState(0)
+  useLayoutEffect(() => shared.subscribe(() => setRound((round) => round + 1)), [shared])
+  return shared.value
 }
 
 /** Returns the segments of the location's hash: `['pipelines', 'orders']` for `#/pipelines/orders`. */
 export function useHashSegments(): string[] {
   const [hash, setHash] = useState(location.hash)
-  useEffect(() => {
+  useLayoutEffect(() => {
     const changed = (): void => setHash(location.hash)
     addEventListener('hashchange', changed)
     return () => removeEventListener('hashchange', changed)

@@ -1,6 +1,8 @@
-import { type ComponentChild, type ComponentType, createContext } from 'preact'
+import { type ComponentType, createContext } from 'preact'
 import { useContext } from 'preact/hooks'
-import type { AgentRole, Values } from './types.js'
+import type { Cursor } from './drafts/cursor.js'
+import type { Hints } from './forms/hints.js'
+import type { AgentRole, PipelineStatus, Table, Values } from './types.js'
 
 /**
  * What a plugin adds to the console. A plugin needs none of it: the pipeline editor draws a form from the schema of
@@ -14,14 +16,20 @@ export interface ConsolePlugin {
   readonly name: string
   /** The navigation shows these to users who may read the configuration. */
   readonly sections?: readonly NavigationSection[]
-  /** The list of pipelines shows these steps while it is empty. */
-  readonly firstSteps?: readonly ComponentChild[]
+  /** The list of pipelines offers these while it is empty. */
+  readonly starters?: readonly Starter[]
+  /** Labels and choices for the plugin's settings. */
+  readonly hints?: Hints
   /** The editor shows these settings, like the required ones, without opening "More settings". */
   readonly mainSettings?: readonly string[]
   /** The editor draws no field for these settings. */
   readonly hiddenSettings?: readonly string[]
   /** The editor draws this below the main settings of a source. */
-  readonly SourceFields?: ComponentType<SettingsProps>
+  readonly SourceFields?: ComponentType<{ config: Cursor<Values | undefined> }>
+  /** A pipeline's page draws this for its source. */
+  readonly SourceDetails?: ComponentType<{ pipeline: PipelineStatus }>
+  /** Returns the source's other tables that hold changes of the same rows, and so belong in the same target table. */
+  companionsOf?(table: Table, all: readonly Table[]): Table[]
   /** The editor suggests this schema for a new table when the target has no table to take one from. */
   readonly defaultSchema?: string
   /**
@@ -41,9 +49,13 @@ export interface NavigationSection {
   readonly Page: ComponentType<{ segments: readonly string[] }>
 }
 
-export interface SettingsProps {
-  readonly config: Values
-  onChange(config: Values): void
+/** A short form that ends in a pipeline which is ready to be created. */
+export interface Starter {
+  /** Its page is at `#/start/PATH`. */
+  readonly path: string
+  readonly title: string
+  readonly summary: string
+  readonly Page: ComponentType
 }
 
 export interface ConsoleOptions {

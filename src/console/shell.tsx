@@ -1,13 +1,18 @@
 import type { JSX } from 'preact'
-import { useEffect, useState } from 'preact/hooks'
+import { useEffect, useRef, useState } from 'preact/hooks'
 import { AccessPage } from './access/access-page.js'
 import { AccountPage, SignInPage } from './access/account.js'
 import { SIGNED_OUT } from './api.js'
+import { UnsavedDrafts } from './drafts/editor.js'
+import { WithHints } from './forms/hints.js'
 import { MeContext, useGet, useHashSegments, useRights } from './hooks.js'
+import { DialogHost } from './parts/dialog.js'
 import { ErrorNotice } from './parts/notices.js'
 import { PipelineEditor } from './pipelines/editor.js'
+import { PIPELINE_HINTS } from './pipelines/hints.js'
 import { PipelineList } from './pipelines/list.js'
 import { PipelinePage } from './pipelines/page.js'
+import { useStarters } from './pipelines/starters.js'
 import { type NavigationSection, useOptions } from './plugin.js'
 import type { SessionInfo } from './types.js'
 
@@ -20,14 +25,17 @@ function useSections(): NavigationSection[] {
 
 function Page({ segments: [section, ...rest] }: { segments: string[] }): JSX.Element {
   const { writes } = useRights()
-  const [name, mode] = rest
+  const [name = '', mode] = rest
+  const starter = useStarters().find(({ path }) => path === name)
   const open = useSections().find(({ path }) => path === section)
   if (open) return <open.Page key={section} segments={rest} />
   if (section === 'account') return <AccountPage />
-  if (writes && section === 'new-pipeline') return <PipelineEditor key={name} from={name} isNew />
+  if (writes && section === 'start' && starter) return <starter.Page />
+  if (writes && section === 'new-pipeline') return <PipelineEditor mode="copy" name={name} />
+  if (writes && section === 'review-pipeline') return <PipelineEditor mode="review" name={name} />
   if (section !== 'pipelines' || !name) return <PipelineList />
   return writes && mode === 'edit' ? (
-    <PipelineEditor key={name} from={name} isNew={false} />
+    <PipelineEditor mode="edit" name={name} />
   ) : (
     <PipelinePage key={name} name={name} />
   )
@@ -38,6 +46,12 @@ function Shell(): JSX.Element {
   const { me } = useRights()
   const links = [{ path: 'pipelines', label: 'Pipelines' }, ...useSections(), { path: 'account', label: me.name }]
   const current = links.some(({ path }) => path === segments[0]) ? segments[0] : 'pipelines'
+  const main = useRef<HTMLElement>(null)
+  useEffect(() => {
+    scrollTo(0, 0)
+    // The link that was followed may have gone with its page, and the keyboard would start again from the top.
+    if (document.activeElement === document.body) main.current?.focus({ preventScroll: true })
+  }, [location.hash])
   return (
     <>
       <header class="top">
@@ -50,9 +64,13 @@ function Shell(): JSX.Element {
           ))}
         </nav>
       </header>
-      <main>
-        <Page segments={segments} />
+      <main ref={main} tabIndex={-1}>
+        <UnsavedDrafts current={location.hash} />
+        <WithHints hints={PIPELINE_HINTS}>
+          <Page segments={segments} />
+        </WithHints>
       </main>
+      <DialogHost />
     </>
   )
 }

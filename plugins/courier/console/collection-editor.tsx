@@ -1,171 +1,153 @@
 import type { JSX } from 'preact'
-import { useState } from 'preact/hooks'
 import {
-  api,
-  Checkbox,
-  DataTable,
-  go,
-  type ListedToken,
-  More,
+  consenting,
+  counted,
+  type Draft,
+  EditorForm,
+  type Save,
   type Schema,
-  SchemaForm,
-  Select,
-  url,
-  useSendingTokens,
-  type Values,
+  Settings,
+  SettingsSection,
+  useRights,
+  WithDraft,
+  withSecretsToEnter,
 } from '../../../src/console/index.js'
-import { EditorFrame } from './editor-frame.js'
-import { BASES, type CollectionDraft, type Direction, type EndpointDraft, type Saved, saveable } from './model.js'
+import { MissingSecrets, ReadOnlyActions } from './definition-notices.js'
+import {
+  apiPath,
+  BUNDLES,
+  type CollectionDraft,
+  type Direction,
+  type EndpointDraft,
+  linkTo,
+  loadDefinition,
+  type Saved,
+  saveable,
+} from './model.js'
+import { TokenLists } from './token-lists.js'
 
 interface Props {
   readonly direction: Direction
   readonly schema: Schema
   /** This is the collection to edit, or the one to copy when `isNew` is set. */
   readonly original: Saved<CollectionDraft> | undefined
-  readonly endpoints: readonly EndpointDraft[]
+  readonly endpoints: readonly Saved<EndpointDraft>[]
   readonly isNew: boolean
   reload(): void
 }
 
 type Setting = keyof CollectionDraft
 
-const MAIN: Record<Direction, Setting[]> = { inbound: ['name', 'basePath'], outbound: ['name', 'baseUrl'] }
-const NO_AUTH: NonNullable<CollectionDraft['auth']>['type'] = 'None'
+const MAIN: Record<Direction, Setting[]> = {
+  inbound: ['name', 'basePath', 'verify'],
+  outbound: ['name', 'baseUrl', 'auth'],
+}
+const POLLED: Setting[] = ['baseUrl', 'auth', 'tls']
 /** The editor has its own controls for these settings, or shows none. */
-const OWN_FIELDS: Setting[] = ['id', 'auth', 'allowlist', 'allowedTokenIds', 'blockedTokenIds']
+const OWN_FIELDS: Setting[] = ['id', 'allowlist', 'allowedTokenIds', 'blockedTokenIds']
+const NO_TOKEN = /no active token can call it.*/i
 
-export function CollectionEditor({ direction, schema, original, endpoints, isNew, reload }: Props): JSX.Element {
-  const copy = original && { ...saveable(original), id: undefined, basePath: undefined, name: `${original.name}-copy` }
-  const [draft, setDraft] = useState<CollectionDraft>((isNew ? copy : original) ?? {})
-  const [dirty, setDirty] = useState(false)
+const copyOf = (original: Saved<CollectionDraft>): CollectionDraft =>
+  withSecretsToEnter(
+    { ...saveable(original), id: undefined, basePath: undefined, name: `${original.name}-copy` },
+    () => true,
+  )
+
+export function CollectionEditor(props: Props): JSX.Element {
+  const { direction, original, isNew } = props
+  const source =
+    original && !isNew
+      ? {
+          link: linkTo(direction, 'collections', original.id),
+          title: original.name,
+          load: () => loadDefinition<CollectionDraft>(apiPath(direction, 'collections', original.id)),
+        }
+      : {
+          link: original ? linkTo(direction, 'new-collection', original.id) : `#/${direction}/new-collection`,
+          title: original ? `Copy of ${original.name}` : `New ${direction} collection`,
+          load: async () => ({ value: original ? copyOf(original) : {} }),
+        }
+  return (
+    <WithDraft<CollectionDraft> source={{ ...source, kind: `${direction}-collection` }}>
+      {(draft) => <CollectionForm {...props} draft={draft} />}
+    </WithDraft>
+  )
+}
+
+function CollectionForm({
+  direction,
+  schema,
+  original,
+  endpoints,
+  isNew,
+  reload,
+  draft,
+}: Props & { draft: Draft<CollectionDraft> }): JSX.Element {
   const saved = isNew ? undefined : original
-  const path = `${BASES[direction]}/collections`
-  const form = {
-    schema,
-    values: draft,
-    onChange(values: Values): void {
-      setDraft(values)
-      setDirty(true)
-    },
+  const inbound = direction === 'inbound'
+  // A saved collection's base path defaults to its name, so a rename writes the old one down. Its URLs then stay.
+  const cursor = draft.cursor.view(
+    (value) => value,
+    (after, before) =>
+      inbound && saved && after.name !== before.name
+        ? { ...after, basePath: after.basePath ?? draft.base.name }
+        : after,
+  )
+  const store: Save<CollectionDraft> = async (send, collection) => {
+    if (saved) return void (await send('PUT', apiPath(direction, 'collections', saved.id)))
+    const { id } = await send<{ id: string }>('POST', BUNDLES, {
+      direction,
+      collection,
+      endpoints: endpoints.map(saveable),
+    })
+    return linkTo(direction, 'collections', id)
   }
-
-  async function save(force: boolean): Promise<void> {
-    const result = await api<Saved<CollectionDraft>>(
-      saved ? 'PUT' : 'POST',
-      path + (saved ? url`/${saved.id}?force=${force}` : ''),
-      draft,
-    )
-    try {
-      // A header's value is a secret, which a copy doesn't get.
-      for (const { id: _id, headers: _headers, ...endpoint } of isNew ? endpoints : []) {
-        await api('POST', `${BASES[direction]}/endpoints`, { ...endpoint, collectionId: result.id })
-      }
-    } finally {
-      reload()
-    }
-    setDraft(result)
-    setDirty(false)
-    go(url`#/${direction}/collections/${result.id}`)
-  }
-  const remove = (force: boolean): Promise<void> =>
-    api('DELETE', path + url`/${saved?.id ?? ''}?force=${force}`).then(reload)
-
-  return (
-    <EditorFrame
-      title={saved?.name ?? 'New collection'}
-      copyLink={url`#/${direction}/new-collection/${saved?.id ?? ''}`}
-      {...{ saved, dirty, save, remove }}
-    >
-      {isNew && original && (
-        <p class="notice warn">
-          A copy gets the endpoints, but no secret: enter credentials and endpoint headers again.
-        </p>
-      )}
-      <SchemaForm {...form} only={MAIN[direction]} />
-      {direction === 'inbound' ? (
-        <TokenLists {...form} />
-      ) : (
-        <AuthFields
-          schema={schema.properties?.auth ?? {}}
-          values={draft.auth ?? {}}
-          onChange={(auth) => form.onChange({ ...draft, auth })}
-        />
-      )}
-      <More title={direction === 'inbound' ? 'Signed webhooks and more' : 'Signing, TLS and more'}>
-        <SchemaForm {...form} except={[...MAIN[direction], ...OWN_FIELDS]} />
-      </More>
-    </EditorFrame>
-  )
-}
-
-interface FormProps {
-  readonly schema: Schema
-  readonly values: Values
-  onChange(values: Values | undefined): void
-}
-
-/** Each of the schema's fields starts its description with the kind of credential that it belongs to. */
-function AuthFields({ schema, values, onChange }: FormProps): JSX.Element {
-  const type = String(values.type ?? NO_AUTH)
-  const fields = Object.entries(schema.properties ?? {}).filter(([, { description }]) => description?.startsWith(type))
-  const properties = Object.fromEntries(
-    fields.map(([name, field]) => [name, { ...field, description: field.description?.slice(type.length + 1) }]),
-  )
-  return (
-    <div class="fields">
-      <Select
-        label="Authentication"
-        options={schema.properties?.type?.enum ?? []}
-        value={type}
-        onChange={(value) => onChange(value === NO_AUTH ? undefined : { type: value })}
-      />
-      <SchemaForm key={type} schema={{ properties }} values={values} onChange={onChange} />
-    </div>
-  )
-}
-
-function TokenLists({ values, onChange }: { values: CollectionDraft; onChange(values: Values): void }): JSX.Element {
-  const tokens = useSendingTokens()
-  const allowlist = Boolean(values.allowlist ?? values.allowedTokenIds?.length)
-  const box = (
-    list: 'allowedTokenIds' | 'blockedTokenIds',
-    label: string,
-    { id, name, formerIds = [] }: ListedToken,
-  ): JSX.Element => {
-    const listed = values[list] ?? []
-    const others = listed.filter((other) => other !== id && !formerIds.includes(other))
+  const save: typeof store = (send, collection) =>
+    store(send, collection)
+      .finally(reload)
+      .catch((error: Error) => {
+        error.message = error.message.replace(
+          NO_TOKEN,
+          'no token may call it. Allow one below, make one under Access, or take signed webhooks.',
+        )
+        throw error
+      })
+  const remove = async ({ id, name }: Saved<CollectionDraft>): Promise<string | undefined> => {
+    const names = endpoints.map((endpoint) => endpoint.name).join(', ')
+    const body = `Its secrets go with it, and so ${endpoints.length === 1 ? 'does' : 'do'} its ${counted(endpoints.length, 'endpoint')}${names && `: ${names}`}.`
+    const question = { title: `Delete the collection "${name}"?`, body, action: 'Delete' }
     return (
-      <Checkbox
-        bare
-        label={`${label} ${name}`}
-        value={others.length < listed.length}
-        onChange={(on) => onChange({ ...values, allowlist, [list]: on ? [...others, id] : others })}
-      />
+      (await consenting(question, 'DELETE', apiPath(direction, 'collections', id)).finally(reload)) && `#/${direction}`
     )
   }
-  const allowed = (token: ListedToken): JSX.Element | string => {
-    if ([...token.collections, ...(token.joins ?? [])].includes(String(values.name))) return 'yes'
-    if (allowlist) return box('allowedTokenIds', 'Allow', token)
-    return token.collections.length === 0 ? 'yes' : 'no'
-  }
-  const rows = (tokens ?? []).map((token) => [token.name, allowed(token), box('blockedTokenIds', 'Block', token)])
+  const { verify, allowlist, allowedTokenIds } = draft.value
   return (
-    <>
-      <h3>Who may call it</h3>
-      <div class="checks">
-        <Checkbox
-          label="Only listed tokens"
-          value={allowlist}
-          onChange={(on) => onChange({ ...values, allowlist: on })}
+    <EditorForm
+      {...{ draft, save }}
+      title={saved ? String(draft.base.name) : 'New collection'}
+      readOnly={!useRights().writes || saved?.owner === 'file'}
+      remove={saved && (() => remove(saved))}
+      actions={saved && <ReadOnlyActions direction={direction} collection={saved} />}
+    >
+      {saved && <MissingSecrets {...{ direction, endpoints }} collections={[saved]} />}
+      {isNew && original && (
+        <p class="notice warn">A copy gets the endpoints, but no secret: enter credentials and header values again.</p>
+      )}
+      <div class="card">
+        <Settings {...{ schema, cursor }} only={MAIN[direction]} />
+        {inbound && (!verify || allowlist || Boolean(allowedTokenIds?.length)) && (
+          <>
+            <h2>Who may call it</h2>
+            <TokenLists cursor={cursor} />
+          </>
+        )}
+        {inbound && <SettingsSection title="The API to poll" {...{ schema, cursor }} only={POLLED} />}
+        <SettingsSection
+          title={inbound ? 'Other settings' : 'Signing, TLS and other settings'}
+          {...{ schema, cursor }}
+          except={[...MAIN[direction], ...OWN_FIELDS, ...(inbound ? POLLED : [])]}
         />
       </div>
-      {tokens?.length === 0 ? (
-        <p class="notice warn">
-          No token may send rows yet. <a href="#/access">Make one</a> first, or take signed webhooks.
-        </p>
-      ) : (
-        <DataTable label="Token lists" headings={['Token', 'Allowed', 'Blocked']} rows={rows} />
-      )}
-    </>
+    </EditorForm>
   )
 }

@@ -1,44 +1,58 @@
-import type { JSX } from 'preact'
+import type { ComponentChildren, JSX } from 'preact'
 import { useState } from 'preact/hooks'
 import {
   api,
-  Checkbox,
-  DataTable,
-  go,
-  More,
-  removedAt,
-  replacedAt,
+  bound,
+  consenting,
+  type Draft,
+  EditorForm,
+  ErrorNotice,
+  type FieldError,
+  type Save,
   type Schema,
-  SchemaForm,
   Select,
+  Settings,
+  SettingsSection,
   TextInput,
-  url,
+  useAction,
+  useRights,
+  WithDraft,
+  WithHints,
 } from '../../../src/console/index.js'
-import { BindingsTable } from './bindings-table.js'
-import { EditorFrame } from './editor-frame.js'
+import type { PreviewResult } from '../admin/preview.js'
+import type { RequestPreview } from '../admin/request-preview.js'
+import { OPERATIONS } from '../definitions/common.js'
+import { Bindings } from './bindings.js'
+import { MissingSecrets, ReadOnlyActions } from './definition-notices.js'
+import { companionEndpoints, pathKeyOf, renameEndpoint, withPath } from './endpoint-edits.js'
+import { InboundPreview, NO_SAMPLE, requestOf, useEndpointPreview } from './inbound-preview.js'
 import {
+  apiPath,
   BASES,
   type CollectionDraft,
   type Direction,
   type EndpointDraft,
+  linkTo,
+  loadDefinition,
   type Saved,
-  withPathBindings,
 } from './model.js'
-import { Preview } from './preview.js'
-import { TestRequest } from './test-request.js'
-
-type Verb = EndpointDraft['httpVerb']
+import { OutboundRequests } from './outbound-requests.js'
+import { ServingNotice, useServers } from './serving.js'
 
 interface Props {
   readonly direction: Direction
   readonly schema: Schema
   readonly collection: Saved<CollectionDraft>
+  /** The collection's endpoints. */
+  readonly siblings: readonly Saved<EndpointDraft>[]
   readonly saved: Saved<EndpointDraft> | undefined
   reload(): void
 }
 
+type FormProps = Props & { readonly draft: Draft<EndpointDraft>; readonly editable: boolean }
+
 /** The editor has its own controls for these settings, or shows none. */
-const OWN_FIELDS: (keyof EndpointDraft)[] = [
+const OWN_FIELDS = [
   'id',
   'collectionId',
   'name',
@@ -46,142 +60,197 @@ const OWN_FIELDS: (keyof EndpointDraft)[] = [
   'path',
   'pathTemplate',
   'bindings',
+  'keyBindings',
   'headers',
-  'operationField',
 ]
+/** A setting that none of these lists goes in a last section. */
+const SECTIONS: Readonly<Record<Direction, Readonly<Record<string, readonly (keyof EndpointDraft)[]>>>> = {
+  inbound: {
+    'Body, bulk and CSV': ['bodyType', 'bulk', 'csv'],
+    'Operation, duplicates and matching': ['operation', 'operationBinding', 'dedupeBinding', 'when'],
+    Response: ['respond'],
+    Polling: ['poll'],
+    'SQL endpoint': ['table', 'maxRows', 'responseFields'],
+  },
+  outbound: {
+    Body: ['bodyType', 'contentType', 'operationField', 'whenAbsent'],
+    Routes: ['routes'],
+    'Assigned ids': ['remoteId'],
+    Batches: ['batch'],
+    'Reading the response': ['answers'],
+  },
+}
 
-export function EndpointEditor({ direction, schema, collection, saved, reload }: Props): JSX.Element {
-  const verbSchema = schema.properties?.httpVerb
-  const [draft, setDraft] = useState<EndpointDraft>(
-    saved ?? { collectionId: collection.id, name: '', httpVerb: verbSchema?.default as Verb, bindings: [] },
+export function EndpointEditor(props: Props): JSX.Element {
+  const { direction, collection, saved } = props
+  const editable = useRights().writes && collection.owner === 'api'
+  const source = saved
+    ? {
+        link: linkTo(direction, 'endpoints', saved.id),
+        title: `${collection.name} / ${saved.name}`,
+        load: () => loadDefinition<EndpointDraft>(apiPath(direction, 'endpoints', saved.id)),
+      }
+    : {
+        link: linkTo(direction, 'new-endpoint', collection.id),
+        title: `New endpoint in ${collection.name}`,
+        load: async () => ({ value: { collectionId: collection.id } }),
+      }
+  const Form = direction === 'inbound' ? InboundForm : OutboundForm
+  return (
+    <WithDraft<EndpointDraft> source={{ ...source, kind: `${direction}-endpoint` }}>
+      {(draft) => <Form {...{ ...props, draft, editable }} />}
+    </WithDraft>
   )
-  const [dirty, setDirty] = useState(false)
-  const inbound = direction === 'inbound'
-  const pathKey = inbound ? 'path' : 'pathTemplate'
-  const path = `${BASES[direction]}/endpoints`
-  const change = (endpoint: EndpointDraft): void => {
-    setDraft(endpoint)
-    setDirty(true)
-  }
-  const setPath = (text: string): void =>
-    change({
-      ...draft,
-      [pathKey]: text || undefined,
-      bindings: withPathBindings(draft.bindings, draft[pathKey] ?? '', text),
-    })
+}
 
-  async function save(force: boolean): Promise<void> {
-    const result = await api<Saved<EndpointDraft>>(
-      saved ? 'PUT' : 'POST',
-      path + (saved ? url`/${saved.id}?force=${force}` : ''),
-      draft,
-    )
-    setDraft(result)
-    setDirty(false)
-    reload()
-    go(url`#/${direction}/endpoints/${result.id}`)
+function InboundForm(props: FormProps): JSX.Element {
+  const { draft, collection, saved, siblings, editable, reload } = props
+  const [sample, setSample] = useState(NO_SAMPLE)
+  const preview = useEndpointPreview<PreviewResult>(`${BASES.inbound}/preview`, draft.value, requestOf(sample))
+  const servers = useServers(collection)
+  const adding = useAction()
+  const isThere = (one: EndpointDraft): boolean =>
+    siblings.some(({ name, httpVerb, path }) => name === one.name || (httpVerb === one.httpVerb && path === one.path))
+  const companions =
+    editable && saved && !collection.verify && !draft.dirty
+      ? companionEndpoints(draft.base).filter((one) => !isThere(one))
+      : []
+  const addCompanions = async (): Promise<void> => {
+    for (const companion of companions) await api('POST', `${BASES.inbound}/endpoints`, companion).finally(reload)
   }
-  const remove = (force: boolean): Promise<void> =>
-    api('DELETE', path + url`/${saved?.id ?? ''}?force=${force}`).then(reload)
-
+  const impliedKey = preview.data?.key.filter((key) =>
+    draft.value.bindings?.some(({ name, location }) => name === key && location === 'PATH'),
+  )
   return (
     <>
-      <EditorFrame
-        title={saved ? `${collection.name} / ${saved.name}` : 'New endpoint'}
-        copyLink={url`#/${direction}/new-collection/${collection.id}`}
-        {...{ saved, dirty, save, remove }}
-      >
-        <div class="fields request-line">
-          <TextInput label="Name" value={draft.name} onChange={(name) => change({ ...draft, name })} required />
-          <Select
-            label="Verb"
-            options={verbSchema?.enum ?? []}
-            value={draft.httpVerb}
-            onChange={(verb) => change({ ...draft, httpVerb: verb as Verb })}
-          />
-          <TextInput
-            label="Path"
-            hint={`After \`${inbound ? `/${collection.basePath ?? collection.name}` : collection.baseUrl}\``}
-            placeholder={`/${draft.name || 'orders/{id}'}`}
-            value={draft[pathKey] ?? ''}
-            onChange={setPath}
-          />
-        </div>
-        <BindingsTable
-          schema={schema.properties?.bindings?.items ?? {}}
-          bindings={draft.bindings}
-          onChange={(bindings) => change({ ...draft, bindings })}
-        />
-        {!inbound && <HeaderFields endpoint={draft} onChange={change} />}
-        <More title={inbound ? 'Key, bulk, duplicates and more' : 'Routes, batches, response rules and more'}>
-          <SchemaForm
-            schema={schema}
-            except={OWN_FIELDS}
-            values={draft}
-            onChange={(values) => change(values as EndpointDraft)}
-          />
-        </More>
-      </EditorFrame>
-      {inbound && (
-        <Preview endpoint={draft} collection={collection} onPropose={saved?.owner === 'file' ? undefined : change} />
-      )}
-      {!inbound && saved && <TestRequest endpoint={saved} dirty={dirty} />}
+      <EndpointForm {...props} liveErrors={preview.errors} impliedKey={impliedKey}>
+        {collection.verify && (
+          <p class="notice busy">
+            This collection is signed. It takes only requests with its sender's signature, and no token.
+          </p>
+        )}
+        {saved && <ServingNotice {...{ servers, collection }} endpoint={saved} />}
+        {companions.length > 0 && (
+          <p class="notice busy bar">
+            This endpoint adds rows. To change them by their key, add{' '}
+            {companions.map(({ httpVerb, path }) => `${httpVerb} ${path}`).join(' and ')}.
+            <button type="button" onClick={() => adding.run(addCompanions)}>
+              Add update and delete endpoints
+            </button>
+          </p>
+        )}
+        <ErrorNotice error={adding.error} />
+      </EndpointForm>
+      <InboundPreview {...{ draft, editable, preview, sample, setSample }} root={servers?.[0]?.root} />
     </>
   )
 }
 
-function HeaderFields({
-  endpoint,
-  onChange,
-}: {
-  endpoint: EndpointDraft
-  onChange(endpoint: EndpointDraft): void
-}): JSX.Element {
-  const { headers = [], operationField } = endpoint
-  // A form has the field only where it is named.
-  const isForm = endpoint.bodyType === 'FORM_URLENCODED'
-  const set = (list: EndpointDraft['headers']): void => onChange({ ...endpoint, headers: list })
-  const rows = headers.map((header, index) => [
-    <TextInput
-      key="name"
-      bare
-      label={`Header ${index + 1}`}
-      value={header.name}
-      onChange={(name) => set(replacedAt(headers, index, { ...header, name }))}
-      required
-    />,
-    <TextInput
-      key="value"
-      bare
-      label={`Value of header ${index + 1}`}
-      value={header.valueTemplate}
-      onChange={(valueTemplate) => set(replacedAt(headers, index, { ...header, valueTemplate }))}
-    />,
-    <button key="remove" type="button" class="quiet" onClick={() => set(removedAt(headers, index))}>
-      Remove
-    </button>,
-  ])
+function OutboundForm(props: FormProps): JSX.Element {
+  const { draft, saved } = props
+  const [typed, setTyped] = useState<ReadonlyMap<string, string>>(new Map())
+  const values = Object.fromEntries(
+    (draft.value.bindings ?? []).flatMap(({ name }) => (typed.get(name) ? [[name, typed.get(name)]] : [])),
+  )
+  const preview = useEndpointPreview<RequestPreview[]>(
+    useRights().writes ? `${BASES.outbound}/preview` : undefined,
+    draft.value,
+    { values },
+  )
   return (
     <>
-      <h3>Headers</h3>
-      {rows.length > 0 && <DataTable label="Headers" headings={['Name', 'Value, kept secret', '']} rows={rows} />}
-      <div class="bar checks">
-        <button type="button" onClick={() => set([...headers, { name: '', valueTemplate: '' }])}>
-          Add a header
-        </button>
-        <Checkbox
-          label={`Send Insert, Update or Delete in the body's "${operationField ?? 'operation'}"`}
-          value={isForm ? Boolean(operationField) : operationField !== null}
-          onChange={(on) => onChange({ ...endpoint, operationField: on ? (isForm ? 'operation' : undefined) : null })}
-        />
-        {endpoint.routes && typeof endpoint.remoteId !== 'object' && (
-          <Checkbox
-            label="The API's paths take our keys (remoteId: false)"
-            value={endpoint.remoteId === false}
-            onChange={(on) => onChange({ ...endpoint, remoteId: on ? false : undefined })}
-          />
-        )}
-      </div>
+      <EndpointForm {...props} liveErrors={preview.errors} />
+      <OutboundRequests
+        {...{ draft, preview, values }}
+        id={saved?.id}
+        onType={(name, text) => setTyped(new Map(typed).set(name, text))}
+      />
     </>
+  )
+}
+
+function EndpointForm(
+  props: FormProps & {
+    liveErrors: readonly FieldError[]
+    impliedKey?: string[] | undefined
+    children?: ComponentChildren
+  },
+): JSX.Element {
+  const { direction, schema, collection, saved, draft, editable, liveErrors, impliedKey, reload } = props
+  const { cursor, value } = draft
+  const save: Save<EndpointDraft> = async (send) => {
+    if (saved) return void (await send('PUT', apiPath(direction, 'endpoints', saved.id)).finally(reload))
+    const { id } = await send<Saved<EndpointDraft>>('POST', `${BASES[direction]}/endpoints`).finally(reload)
+    return linkTo(direction, 'endpoints', id)
+  }
+  const remove = async ({ id, name }: Saved<EndpointDraft>): Promise<string | undefined> => {
+    const body =
+      direction === 'inbound'
+        ? 'Its requests get 404 from then on.'
+        : 'Its header values and its test requests go with it.'
+    const question = { title: `Delete the endpoint "${name}" of ${collection.name}?`, body, action: 'Delete' }
+    const gone = await consenting(question, 'DELETE', apiPath(direction, 'endpoints', id)).finally(reload)
+    return gone && linkTo(direction, 'collections', collection.id)
+  }
+  const verb = schema.properties?.httpVerb
+  const start =
+    direction === 'inbound' && !value.poll ? `/${collection.basePath ?? collection.name}` : collection.baseUrl
+  const names = { choices: value.bindings?.map(({ name }) => name) }
+  const lists = [
+    'operationBinding',
+    'dedupeBinding',
+    'since.binding',
+    ...OPERATIONS.map((operation) => `${operation}.bindings`),
+  ]
+  const sections = Object.entries(SECTIONS[direction])
+  return (
+    <EditorForm
+      {...{ draft, save, liveErrors }}
+      title={saved ? `${collection.name} / ${draft.base.name}` : 'New endpoint'}
+      readOnly={!editable}
+      remove={saved && (() => remove(saved))}
+      actions={<ReadOnlyActions direction={direction} collection={collection} />}
+    >
+      <MissingSecrets direction={direction} collections={[collection]} endpoints={saved ? [saved] : []} />
+      {props.children}
+      <WithHints hints={Object.fromEntries(lists.map((setting) => [setting, names]))}>
+        <div class="card">
+          <div class="fields request-line">
+            <TextInput
+              label="Name"
+              {...bound(cursor.at('name'))}
+              onChange={(name) => cursor.update((before) => renameEndpoint(direction, before, draft.base.name, name))}
+            />
+            <Select
+              label="Verb"
+              options={verb?.enum ?? []}
+              {...bound(cursor.at('httpVerb'))}
+              value={value.httpVerb ?? String(verb?.default)}
+            />
+            <TextInput
+              label="Path"
+              hint={start && `After \`${start}\``}
+              placeholder={`/${value.name || 'orders/{id}'}`}
+              {...bound(cursor.at(pathKeyOf(direction)))}
+              onChange={(path) => cursor.update((before) => withPath(direction, before, path))}
+            />
+          </div>
+          <Bindings
+            {...{ direction, impliedKey }}
+            endpoint={cursor}
+            schema={schema.properties?.bindings?.items ?? {}}
+          />
+          <Settings schema={schema} cursor={cursor} only={['headers']} />
+          {sections.map(([title, only]) => (
+            <SettingsSection key={title} {...{ title, only, schema, cursor }} />
+          ))}
+          <SettingsSection
+            title="Other settings"
+            {...{ schema, cursor }}
+            except={[...OWN_FIELDS, ...sections.flatMap(([, only]) => only)]}
+          />
+        </div>
+      </WithHints>
+    </EditorForm>
   )
 }

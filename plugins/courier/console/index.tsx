@@ -1,8 +1,13 @@
 import './courier.css'
 import type { ConsolePlugin } from '../../../src/console/index.js'
 import { CourierPage } from './courier-page.js'
+import { COMPANION_SUFFIXES } from './endpoint-edits.js'
+import { AGENT_HINTS } from './hints.js'
 import { PLUGIN_NAME, type SourceDraft } from './model.js'
 import { ServedCollections } from './served-collections.js'
+import { FirstRow } from './serving.js'
+import { API_STARTER } from './start-api.js'
+import { WEBHOOK_STARTER } from './start-webhooks.js'
 
 export const courierConsole: ConsolePlugin = {
   name: PLUGIN_NAME,
@@ -10,19 +15,14 @@ export const courierConsole: ConsolePlugin = {
     { path: 'inbound', label: 'Inbound', Page: (props) => <CourierPage direction="inbound" {...props} /> },
     { path: 'outbound', label: 'Outbound', Page: (props) => <CourierPage direction="outbound" {...props} /> },
   ],
-  firstSteps: [
-    <>
-      To take HTTP requests, make a <a href="#/access">token</a> and describe an{' '}
-      <a href="#/inbound">inbound endpoint</a>.
-    </>,
-    <>
-      To call an API, describe or import it under <a href="#/outbound">Outbound</a>.
-    </>,
-    'Connect either to a database table with a new pipeline.',
-  ],
+  starters: [WEBHOOK_STARTER, API_STARTER],
+  hints: AGENT_HINTS,
   mainSettings: ['inboundPort'] satisfies (keyof SourceDraft)[],
   hiddenSettings: ['courier', 'inboundCollection'] satisfies (keyof SourceDraft)[],
   SourceFields: ServedCollections,
+  SourceDetails: FirstRow,
+  companionsOf: ({ schema, name }, all) =>
+    all.filter((other) => other.schema === schema && COMPANION_SUFFIXES.some((suffix) => other.name === name + suffix)),
   // Courier's tables come from its definitions, so discovery calls no server.
   discoversWhileTyping: () => true,
   // A second `courier` block would define the same collections twice, so a copy refers to the original's by name.

@@ -1,26 +1,23 @@
 import type { JSX } from 'preact'
-import { Checkbox, type SettingsProps, useGet } from '../../../src/console/index.js'
+import { Checkboxes, type Cursor, useGet, type Values } from '../../../src/console/index.js'
 import { BASES, type CollectionDraft, type Saved, type SourceDraft } from './model.js'
 
 /** Lets the user choose the collections that a source serves. */
-export function ServedCollections({ config, onChange }: SettingsProps): JSX.Element {
+export function ServedCollections({ config }: { config: Cursor<Values | undefined> }): JSX.Element | null {
   const { data } = useGet<Saved<CollectionDraft>[]>(`${BASES.inbound}/collections`)
-  const chosen = [(config as SourceDraft).inboundCollection ?? []].flat()
+  const served = config.as<SourceDraft>().at('inboundCollection')
+  if (!data) return null
+  if (data.length === 0) return <a href="#/inbound">Describe an inbound collection first.</a>
+  const idOf = (written: string): string =>
+    data.find(({ name, id }) => name === written || id === written)?.id ?? written
   return (
-    <fieldset class="checks">
-      <legend>Collections to serve</legend>
-      {data?.length === 0 && <a href="#/inbound">Describe an inbound collection first.</a>}
-      {data?.map(({ id, name }) => {
-        const others = chosen.filter((other) => other !== id && other !== name)
-        return (
-          <Checkbox
-            key={id}
-            label={name}
-            value={others.length < chosen.length}
-            onChange={(checked) => onChange({ ...config, inboundCollection: checked ? [...others, id] : others })}
-          />
-        )
-      })}
-    </fieldset>
+    <Checkboxes
+      label="Collections to serve"
+      path={served.path}
+      options={data.map(({ id }) => id)}
+      labels={Object.fromEntries(data.map(({ id, name }) => [id, name]))}
+      value={[served.value ?? []].flat().map(idOf)}
+      onChange={(ids) => served.set([...ids])}
+    />
   )
 }

@@ -1,6 +1,5 @@
 import type { JSX } from 'preact'
-import { useState } from 'preact/hooks'
-import type { Management } from '../../access/management.js'
+import { useEffect, useState } from 'preact/hooks'
 import {
   INBOUND_SCOPE,
   MIN_PASSWORD_LENGTH,
@@ -11,10 +10,12 @@ import {
 } from '../../config/access-model.js'
 import { api, url } from '../api.js'
 import { useAction, useGet, useRights } from '../hooks.js'
+import { confirm, consenting, type Question } from '../parts/dialog.js'
 import { Form, Select, TextInput } from '../parts/inputs.js'
-import { Badge, Code, ConfirmButton, ErrorNotice, time } from '../parts/notices.js'
+import { Badge, ErrorNotice, time } from '../parts/notices.js'
 import { DataTable } from '../parts/table.js'
 import type { ListedToken, PipelineStatus, User } from '../types.js'
+import { makeToken, NewTokens } from './new-tokens.js'
 
 const PURPOSES: Readonly<Record<PermissionScope, string>> = {
   [INBOUND_SCOPE]: 'Send rows',
@@ -22,7 +23,8 @@ const PURPOSES: Readonly<Record<PermissionScope, string>> = {
   'gluesync.api': 'Use the admin API',
 }
 
-type NewToken = Awaited<ReturnType<Management['createToken']>>
+/** A rotated token goes on working for this long. */
+const OVERLAP_HOURS = 24
 
 export function AccessPage(): JSX.Element {
   const users = useGet<User[]>('/users')
@@ -33,23 +35,33 @@ export function AccessPage(): JSX.Element {
     <>
       <h1>Access</h1>
       <ErrorNotice error={users.error} />
-      {users.data && <Tokens key={users.data.length} mayChange={mayChange} />}
+      {users.data && <Tokens users={users.data} mayChange={mayChange} />}
       {users.data && <Users users={users.data} mayChange={mayChange} reload={users.reload} />}
     </>
   )
 }
 
-function Tokens({ mayChange }: { mayChange(owner: string): boolean }): JSX.Element {
+function Tokens({ users, mayChange }: { users: readonly User[]; mayChange(owner: string): boolean }): JSX.Element {
   const tokens = useGet<ListedToken[]>('/api-tokens')
   const pipelines = useGet<PipelineStatus[]>('/pipelines').data ?? []
   const [draft, setDraft] = useState({ name: '', purpose: PURPOSES[INBOUND_SCOPE], pipeline: '', days: '' })
-  const [secret, setSecret] = useState<string>()
   const action = useAction()
-  const post = (path: string, body?: object): Promise<void> =>
-    action.run(async () => {
-      setSecret((await api<NewToken | undefined>('POST', path, body))?.token)
-      tokens.reload()
-    })
+  // Removing a user revokes their tokens.
+  useEffect(tokens.reload, [users])
+  const run = (task: () => Promise<unknown>): Promise<void> => action.run(() => task().finally(tokens.reload))
+  const rotate = async ({ id, name }: ListedToken): Promise<void> => {
+    const body = `You get a new token with the same rights. The old one goes on working for ${OVERLAP_HOURS} more hours, so that its callers can change over. To stop it sooner, revoke it.`
+    if (await confirm({ title: `Rotate the token "${name}"?`, body, action: 'Rotate' }))
+      await makeToken(name, { overlapHours: OVERLAP_HOURS }, url`/api-tokens/${id}/rotate`)
+  }
+  const revoke = ({ id, name }: ListedToken): Promise<unknown> => {
+    const body = "Every request with it is refused from now on. This can't be undone."
+    return consenting(
+      { title: `Revoke the token "${name}" (${id})?`, body, action: 'Revoke' },
+      'POST',
+      url`/api-tokens/${id}/revoke`,
+    )
+  }
   const { name, purpose, pipeline, days } = draft
   const request = {
     name,
@@ -57,37 +69,52 @@ function Tokens({ mayChange }: { mayChange(owner: string): boolean }): JSX.Eleme
     scopes: pipeline ? [{ pipelineId: pipeline }] : [],
     expiresInDays: days || undefined,
   }
-  const rows = (tokens.data ?? []).map((token) => [
-    <>
-      {token.name} <small class="mono">{token.id}</small>
-    </>,
-    <Badge key="state" state={token.state} />,
-    token.permissionScopes.map((scope) => PURPOSES[scope]).join(', '),
-    token.scopes.map(({ pipelineId }) => pipelineId).join(', ') || 'all',
-    token.owner,
-    token.expiresAt ? time(token.expiresAt) : 'never',
-    token.state === 'active' && mayChange(token.owner) && (
-      <span class="buttons">
-        {!token.rotatedTo && (
-          <ConfirmButton label="Rotate" onConfirm={() => post(url`/api-tokens/${token.id}/rotate`)} />
-        )}
-        <ConfirmButton label="Revoke" onConfirm={() => post(url`/api-tokens/${token.id}/revoke`)} />
-      </span>
-    ),
-  ])
+  const rows = (tokens.data ?? []).map((token) => ({
+    key: token.id,
+    cells: [
+      <>
+        {token.name} <small class="mono">{token.id}</small>
+      </>,
+      <Badge key="state" state={token.state} />,
+      token.permissionScopes.map((scope) => PURPOSES[scope]).join(', '),
+      token.scopes.map(({ pipelineId }) => pipelineId).join(', ') || 'all',
+      token.owner,
+      token.expiresAt ? time(token.expiresAt) : 'never',
+      token.state === 'active' && mayChange(token.owner) && (
+        <span class="buttons">
+          {!token.rotatedTo && (
+            <button
+              type="button"
+              class="quiet"
+              aria-label={`Rotate ${token.name}`}
+              onClick={() => run(() => rotate(token))}
+            >
+              Rotate
+            </button>
+          )}
+          <button
+            type="button"
+            class="quiet"
+            aria-label={`Revoke ${token.name}`}
+            onClick={() => run(() => revoke(token))}
+          >
+            Revoke
+          </button>
+        </span>
+      ),
+    ],
+  }))
   return (
     <section class="card">
       <h2>Tokens</h2>
       <DataTable label="Tokens" headings={['Name', 'State', 'May', 'Pipelines', 'Owner', 'Expires', '']} rows={rows} />
       <ErrorNotice error={action.error ?? tokens.error} />
-      {secret && (
-        <div class="notice good" role="status">
-          <p>Copy this token now. It is not shown again.</p>
-          <Code label="The new token" text={secret} />
-        </div>
-      )}
+      <NewTokens />
       {useRights().writes && (
-        <Form label="New token" onSubmit={() => post('/api-tokens', request)}>
+        <Form
+          label="New token"
+          onSubmit={() => run(() => makeToken(name, request).then(() => setDraft({ ...draft, name: '' })))}
+        >
           <div class="fields inline">
             <TextInput
               label="Token name"
@@ -136,37 +163,56 @@ function Users({
   const { me, writes } = useRights()
   const [draft, setDraft] = useState({ name: '', role: 'VIEWER', password: '' })
   const action = useAction()
-  const send = (method: string, path: string, body?: object): Promise<void> =>
-    action.run(() => api(method, path, body).finally(reload))
+  const run = (task: () => Promise<unknown>): Promise<void> => action.run(() => task().finally(reload))
+  const remove = (name: string): Promise<unknown> => {
+    const body = 'They can no longer sign in, and all of their tokens are revoked, also those that send rows.'
+    return consenting({ title: `Remove the user "${name}"?`, body, action: 'Remove' }, 'DELETE', url`/users/${name}`)
+  }
+  const setRole = async (name: string, role: string): Promise<void> => {
+    const question: Question = {
+      title: `Make "${name}" a ${role}?`,
+      body: 'Their tokens get no more rights than this role has.',
+      action: 'Change role',
+    }
+    if (await confirm(question)) await api('PUT', url`/users/${name}`, { role })
+  }
+  const add = async (): Promise<void> => {
+    await api('POST', '/users', { ...draft, password: draft.password || undefined })
+    setDraft({ ...draft, name: '', password: '' })
+  }
   const roles = ROLES.filter((role) => mayActOn(me.role, role))
-  const rows = users.map(({ name, role, createdAt }) => [
-    name,
-    mayChange(name) ? (
-      <Select
-        bare
-        label={`Role of ${name}`}
-        options={roles}
-        value={role}
-        onChange={(value) => send('PUT', url`/users/${name}`, { role: value })}
-      />
-    ) : (
-      role
-    ),
-    time(createdAt),
-    mayChange(name) && name !== me.name && (
-      <ConfirmButton label="Remove" onConfirm={() => send('DELETE', url`/users/${name}`)} />
-    ),
-  ])
+  const rows = users.map(({ name, role, createdAt }) => ({
+    key: name,
+    cells: [
+      name,
+      mayChange(name) ? (
+        <Select
+          bare
+          label={`Role of ${name}`}
+          options={roles}
+          value={role}
+          onChange={(value) => run(() => setRole(name, value))}
+        />
+      ) : (
+        role
+      ),
+      time(createdAt),
+      mayChange(name) && name !== me.name && (
+        <span class="buttons">
+          <button type="button" class="quiet" aria-label={`Remove ${name}`} onClick={() => run(() => remove(name))}>
+            Remove
+          </button>
+        </span>
+      ),
+    ],
+  }))
   return (
     <section class="card">
       <h2>Users</h2>
       <DataTable label="Users" headings={['Name', 'Role', 'Added', '']} rows={rows} />
       <ErrorNotice error={action.error} />
       {writes && (
-        <Form
-          label="New user"
-          onSubmit={() => send('POST', '/users', { ...draft, password: draft.password || undefined })}
-        >
+        <Form label="New user" onSubmit={() => run(add)}>
           <div class="fields inline">
             <TextInput
               label="User name"

@@ -2,7 +2,9 @@ import type { JSX } from 'preact'
 import { useState } from 'preact/hooks'
 import { MIN_PASSWORD_LENGTH } from '../../config/access-model.js'
 import { api, SIGNED_OUT } from '../api.js'
+import { allDrafts } from '../drafts/draft.js'
 import { useAction, useRights } from '../hooks.js'
+import { confirm } from '../parts/dialog.js'
 import { Form, TextInput } from '../parts/inputs.js'
 import { ErrorNotice } from '../parts/notices.js'
 
@@ -47,6 +49,16 @@ export function SignInPage({
   )
 }
 
+/** The page is loaded again, so that the next user finds no draft and no new token in it. */
+async function signOut(): Promise<void> {
+  const drafts = [...allDrafts.value.values()]
+  const body = `Your unsaved changes are lost: ${drafts.map(({ source }) => source.title).join(', ')}.`
+  if (drafts.length > 0 && !(await confirm({ title: 'Sign out?', body, action: 'Sign out' }))) return
+  await api('DELETE', '/session')
+  for (const draft of drafts) draft.discard()
+  location.reload()
+}
+
 export function AccountPage(): JSX.Element {
   const { me } = useRights()
   const [current, setCurrent] = useState('')
@@ -64,7 +76,7 @@ export function AccountPage(): JSX.Element {
       <header class="bar">
         <h1>{me.name}</h1>
         <span class="badge">{me.role}</span>
-        <button type="button" class="end" onClick={() => action.run(() => api('DELETE', '/session').then(refresh))}>
+        <button type="button" class="end" onClick={() => action.run(signOut)}>
           Sign out
         </button>
       </header>

@@ -1,21 +1,15 @@
 import type { JSX } from 'preact'
 import { useEffect, useRef } from 'preact/hooks'
 import UPlot from 'uplot'
-import { number } from './notices.js'
 
 const HEIGHT = 130
-export const CHART_SECONDS = 120
+const LEAST_SECONDS = 120
 
-/** Draws the last two minutes of one figure. Each point is a Unix time in seconds and a value. */
-export function Chart({
-  title,
-  unit,
-  points,
-}: {
-  title: string
-  unit: string
-  points: readonly (readonly [number, number])[]
-}): JSX.Element {
+/** A Unix time in seconds, and a value, which is null where it isn't known. */
+export type Point = readonly [number, number | null]
+
+/** Draws one figure over time. `now` is its present value, in words. */
+export function Chart({ title, now, points }: { title: string; now: string; points: readonly Point[] }): JSX.Element {
   const box = useRef<HTMLDivElement>(null)
   const plot = useRef<UPlot | undefined>(undefined)
   useEffect(() => {
@@ -30,7 +24,12 @@ export function Chart({
         legend: { show: false },
         cursor: { show: false },
         scales: {
-          x: { range: () => [Date.now() / 1000 - CHART_SECONDS, Date.now() / 1000] },
+          x: {
+            range: ({ data }) => [
+              Math.min(data[0][0] ?? Infinity, Date.now() / 1000 - LEAST_SECONDS),
+              Date.now() / 1000,
+            ],
+          },
           y: { range: (_plot, _min, max) => [0, Math.max(4, (max ?? 0) * 1.15)] },
         },
         axes: [
@@ -60,10 +59,10 @@ export function Chart({
   useEffect(() => plot.current?.setData([points.map(([at]) => at), points.map(([, value]) => value)]), [points])
   return (
     <section class="card chart" aria-label={title}>
-      <h3>
-        {title} <b>{number(Math.round(points.at(-1)?.[1] ?? 0))}</b> <small>{unit}</small>
-      </h3>
-      <div ref={box} />
+      <h2>
+        {title} <b>{now}</b>
+      </h2>
+      <div ref={box} data-points={points.length} />
     </section>
   )
 }

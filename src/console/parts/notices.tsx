@@ -1,25 +1,12 @@
 import type { ComponentChildren, JSX } from 'preact'
-import { useState } from 'preact/hooks'
-import type { EntityStatus, ListedToken, ParkedRow } from '../types.js'
+import type { EntityStatus, ListedToken, ParkedRow, ShownRequest, Trace } from '../types.js'
 
-/** Shows an error, if there is one. With `force`, it also offers a button that overrides the refusal. */
-export function ErrorNotice({
-  error,
-  force,
-}: {
-  error: Error | string | undefined
-  force?: (() => void) | undefined
-}): JSX.Element {
+export function ErrorNotice({ error }: { error: Error | string | undefined }): JSX.Element {
   return (
     <>
       {error && (
         <div class="notice bad" role="alert">
           <p>{typeof error === 'string' ? error : error.message}</p>
-          {force && (
-            <button type="button" class="danger" onClick={force}>
-              Do it anyway
-            </button>
-          )}
         </div>
       )}
     </>
@@ -42,19 +29,27 @@ type BadgeState =
   | EntityStatus['state']
   | EntityStatus['writes'][number]['outcome']
   | ParkedRow['state']
+  | Trace['changes'][number]['state']
   | ListedToken['state']
   | 'no entities'
   | 'not followed'
+  | 'needs attention'
 
 const TONES: Readonly<Partial<Record<BadgeState, Tone>>> = {
   streaming: 'good',
   active: 'good',
   consumed: 'good',
+  delivered: 'good',
+  waiting: 'busy',
+  retrying: 'busy',
+  parked: 'warn',
+  aside: 'warn',
   snapshot: 'busy',
   starting: 'busy',
   repairing: 'busy',
   diverged: 'warn',
   'not followed': 'warn',
+  'needs attention': 'warn',
   paused: 'warn',
   held: 'warn',
   overlap: 'warn',
@@ -65,20 +60,6 @@ const TONES: Readonly<Partial<Record<BadgeState, Tone>>> = {
 
 export function Badge({ state, children }: { state: BadgeState; children?: ComponentChildren }): JSX.Element {
   return <span class={`badge ${TONES[state] ?? ''}`}>{children ?? state}</span>
-}
-
-/** Asks for a second press before an action that can't be undone. */
-export function ConfirmButton({ label, onConfirm }: { label: string; onConfirm(): void }): JSX.Element {
-  const [asking, setAsking] = useState(false)
-  const press = (): void => {
-    setAsking(!asking)
-    if (asking) onConfirm()
-  }
-  return (
-    <button type="button" class={asking ? 'danger' : 'quiet'} onClick={press} onBlur={() => setAsking(false)}>
-      {asking ? `Really ${label.toLowerCase()}?` : label}
-    </button>
-  )
 }
 
 export function Code({ text, label }: { text: string; label: string }): JSX.Element {
@@ -98,3 +79,9 @@ export const number = (value: number): string => value.toLocaleString('en')
 
 export const time = (iso: string): string =>
   new Date(iso).toLocaleString(undefined, { dateStyle: 'short', timeStyle: 'medium' })
+
+export const counted = (count: number, noun: string): string => `${number(count)} ${noun}${count === 1 ? '' : 's'}`
+
+export function requestText({ method, url, headers, body }: ShownRequest): string {
+  return [`${method} ${url}`, ...headers.map((header) => header.join(': ')), ...(body ? ['', body] : [])].join('\n')
+}

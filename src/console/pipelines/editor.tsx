@@ -1,176 +1,167 @@
 import type { JSX } from 'preact'
-import { useState } from 'preact/hooks'
-import { api, go, url } from '../api.js'
-import { useAction, useGet } from '../hooks.js'
-import { Form, More, TextInput } from '../parts/inputs.js'
+import { url } from '../api.js'
+import { append, bound, type Item, itemsOf } from '../drafts/cursor.js'
+import { Draft, type DraftSource, loadStored, type Save } from '../drafts/draft.js'
+import { EditorForm, WithDraft } from '../drafts/editor.js'
+import { SettingsSection } from '../forms/settings.js'
+import { useGet } from '../hooks.js'
+import { EditButton, TextInput } from '../parts/inputs.js'
 import { ErrorNotice } from '../parts/notices.js'
-import { SchemaForm } from '../parts/schema-form.js'
-import { removedAt, replacedAt } from '../parts/table.js'
-import { type ConsoleOptions, findPlugin, useOptions } from '../plugin.js'
-import type { PluginSchemas, Schema, Table } from '../types.js'
-import { AgentForm, useTables } from './agent-form.js'
-import { copyOf, type PipelineDraft, type TargetDraft } from './draft.js'
+import { findPlugin, useOptions } from '../plugin.js'
+import type { PluginSchemas, Schema } from '../types.js'
+import { AgentForm, type Discovery, useTables } from './agent-form.js'
 import { EntityList } from './entity-form.js'
-
-const blankPipeline = ({ source, target }: ConsoleOptions['defaultPlugins']): PipelineDraft => ({
-  name: '',
-  source: { plugin: source },
-  targets: [{ name: 'target', plugin: target }],
-})
+import { copyOf, type PipelineDraft, type TargetDraft } from './model.js'
 
 /** The editor suggests this schema for a new table when neither the target nor its plugin gives one. */
-const FALLBACK_SCHEMA = 'main'
+export const FALLBACK_SCHEMA = 'main'
 
 interface OpenApi {
   readonly paths: { '/pipelines': { post: { requestBody: { content: { 'application/json': { schema: Schema } } } } } }
 }
 
-export function PipelineEditor({ from, isNew }: { from: string | undefined; isNew: boolean }): JSX.Element {
+/** Pipelines that a starter has prepared, by name. */
+const prepared = new Map<string, PipelineDraft>()
+
+const preparedSource = (name: string): DraftSource<PipelineDraft> => ({
+  link: url`#/review-pipeline/${name}`,
+  kind: 'pipeline',
+  title: `New pipeline ${name}`,
+  load: async () => ({ value: { name, source: { plugin: '' } } }),
+})
+
+/** Makes a pipeline an unsaved draft, and returns the link at which the user reviews and creates it. */
+export async function preparePipeline(pipeline: PipelineDraft): Promise<string> {
+  const draft = await Draft.open(preparedSource(pipeline.name))
+  prepared.set(pipeline.name, pipeline)
+  draft.cursor.set(pipeline)
+  return draft.source.link
+}
+
+/** `name` is the pipeline to edit, to copy, or to review. With `copy` and no name, the pipeline is blank. */
+export function PipelineEditor({ mode, name }: { mode: 'edit' | 'copy' | 'review'; name: string }): JSX.Element {
   const options = useOptions()
   const plugins = useGet<PluginSchemas[]>('/plugins')
   const described = useGet<OpenApi>('/openapi.json')
-  const saved = useGet<PipelineDraft>(from && url`/pipelines/${from}/config`)
-  if (!plugins.data || !described.data || (from && !saved.data))
-    return <ErrorNotice error={plugins.error ?? described.error ?? saved.error} />
+  if (!plugins.data || !described.data) return <ErrorNotice error={plugins.error ?? described.error} />
   const { schema } = described.data.paths['/pipelines'].post.requestBody.content['application/json']
-  const initial = !saved.data
-    ? blankPipeline(options.defaultPlugins)
-    : isNew
-      ? copyOf(saved.data, options.plugins)
-      : saved.data
+  const { source, target } = options.defaultPlugins
+  const blank = { name: '', source: { plugin: source }, targets: [{ name: 'target', plugin: target }] }
+  const stored = (): ReturnType<typeof loadStored<PipelineDraft>> => loadStored(url`/pipelines/${name}/config`)
+  const sources: Record<typeof mode, Omit<DraftSource<PipelineDraft>, 'kind'>> = {
+    edit: { link: url`#/pipelines/${name}/edit`, title: `Pipeline ${name}`, load: stored },
+    copy: name
+      ? {
+          link: url`#/new-pipeline/${name}`,
+          title: `Copy of ${name}`,
+          load: async () => ({ value: copyOf((await stored()).value, options.plugins) }),
+        }
+      : { link: '#/new-pipeline', title: 'New pipeline', load: async () => ({ value: blank }) },
+    review: { ...preparedSource(name), load: async () => ({ value: { ...blank, name } }) },
+  }
+  const shared = { plugins: plugins.data, schema: schema.properties?.targets?.items ?? {} }
   return (
-    <PipelineForm
-      plugins={plugins.data}
-      targetSchema={schema.properties?.targets?.items ?? {}}
-      initial={initial}
-      isNew={isNew}
-    />
+    <WithDraft source={{ kind: 'pipeline', ...sources[mode] }}>
+      {(draft) => <PipelineForm {...{ ...shared, draft, mode, name }} />}
+    </WithDraft>
   )
 }
 
 interface Shared {
+  readonly draft: Draft<PipelineDraft>
   readonly plugins: readonly PluginSchemas[]
-  readonly targetSchema: Schema
+  /** That of a target. */
+  readonly schema: Schema
 }
 
-function PipelineForm({ initial, isNew, ...shared }: Shared & { initial: PipelineDraft; isNew: boolean }): JSX.Element {
-  const [draft, setDraft] = useState(initial)
-  const action = useAction()
+function PipelineForm({ mode, name, ...shared }: Shared & Parameters<typeof PipelineEditor>[0]): JSX.Element {
+  const { draft, plugins } = shared
+  const { cursor } = draft
   const { defaultPlugins } = useOptions()
-  const { name, source, targets = [] } = draft
-  const saved = isNew ? undefined : initial
-  const sourceTables = useTables('source', source, saved)
-  const save = async (force: boolean): Promise<void> => {
-    await api(
-      isNew ? 'POST' : 'PUT',
-      isNew ? `/pipelines?force=${force}` : url`/pipelines/${name}?force=${force}`,
-      draft,
-    )
-    go(url`#/pipelines/${name}`)
+  const saved = mode !== 'review' && name ? { ...draft.base, name } : undefined
+  const trusted = mode === 'review' ? prepared.get(name) : draft.base
+  const sourceTables = useTables('source', draft.value.source, saved, trusted)
+  const save: Save<PipelineDraft> = async (send, value) => {
+    if (mode === 'edit') await send('PUT', url`/pipelines/${name}`)
+    else await send('POST', saved ? url`/pipelines?copyOf=${name}` : '/pipelines')
+    prepared.delete(name)
+    return url`#/pipelines/${value.name}`
   }
-  const setTargets = (list: readonly TargetDraft[]): void => setDraft({ ...draft, targets: list })
+  const targets = cursor.at('targets')
+  const addTarget = (): void => {
+    let count = 2
+    while (targets.value?.some((other) => other.name === `target${count}`)) count++
+    append<TargetDraft>(targets, { name: `target${count}`, plugin: defaultPlugins.target })
+  }
+  const isNew = mode !== 'edit'
   return (
-    <Form label="Pipeline" onSubmit={() => action.run(save)}>
-      <h1>{isNew ? 'New pipeline' : `Edit ${name}`}</h1>
+    <EditorForm
+      {...{ draft, save }}
+      title={isNew ? 'New pipeline' : `Edit ${name}`}
+      saveLabel={isNew ? 'Create pipeline' : 'Save'}
+    >
+      {mode === 'review' && (
+        <p class="notice busy">Look it over, and press Create pipeline. No row moves until then.</p>
+      )}
       <section class="card" aria-label="Source">
         <h2>Source</h2>
-        <AgentForm
-          side="source"
-          plugins={shared.plugins}
-          agent={source}
-          tables={sourceTables}
-          onChange={(agent) => setDraft({ ...draft, source: agent })}
-        >
-          {isNew && (
-            <TextInput
-              label="Pipeline name"
-              value={name}
-              onChange={(value) => setDraft({ ...draft, name: value })}
-              required
-            />
-          )}
+        <AgentForm side="source" plugins={plugins} agent={cursor.at('source')} tables={sourceTables}>
+          {isNew && <TextInput label="Pipeline name" {...bound(cursor.at('name'))} />}
         </AgentForm>
       </section>
-      {targets.map((target, index) => (
-        <TargetForm
-          key={`${index} of ${targets.length}`}
-          {...shared}
-          {...{ target, saved }}
-          sourceTables={sourceTables.tables}
-          onChange={(changed) => setTargets(changed ? replacedAt(targets, index, changed) : removedAt(targets, index))}
-        />
+      {itemsOf(targets).map((item) => (
+        <TargetForm key={item.key} {...{ ...shared, item, saved, trusted, sourceTables }} />
       ))}
-      <ErrorNotice error={action.error} force={action.force} />
-      <footer class="bar">
-        <button
-          type="button"
-          onClick={() =>
-            setTargets([...targets, { name: `target${targets.length + 1}`, plugin: defaultPlugins.target }])
-          }
-        >
-          Add a target
-        </button>
-        <a class="button quiet end" href={isNew ? '#/pipelines' : url`#/pipelines/${name}`}>
-          Cancel
-        </a>
-        <button type="submit" class="primary" disabled={action.busy}>
-          {isNew ? 'Create pipeline' : 'Save'}
-        </button>
-      </footer>
-    </Form>
+      <EditButton text="Add a target" onClick={addTarget} />
+    </EditorForm>
   )
 }
 
 interface TargetProps extends Shared {
-  readonly target: TargetDraft
+  readonly item: Item<TargetDraft>
   readonly saved: PipelineDraft | undefined
-  readonly sourceTables: readonly Table[]
-  /** Calling this with no argument removes the target. */
-  onChange(target?: TargetDraft): void
+  readonly trusted: PipelineDraft | undefined
+  readonly sourceTables: Discovery
 }
 
-function TargetForm({ plugins, targetSchema, target, saved, sourceTables, onChange }: TargetProps): JSX.Element {
-  const tables = useTables('target', target, saved)
-  const role = plugins.find(({ name }) => name === target.plugin)?.target
-  const defaultSchema = findPlugin(useOptions().plugins, target.plugin)?.defaultSchema ?? FALLBACK_SCHEMA
-  const { entities = [], delivery = {} } = target
+function TargetForm({ draft, plugins, schema, item, saved, trusted, sourceTables }: TargetProps): JSX.Element {
+  const { cursor } = item
+  const { name = '', plugin } = cursor.value
+  const targetTables = useTables('target', cursor.value, saved, trusted)
+  const role = plugins.find((info) => info.name === plugin)?.target
+  const defaultSchema = findPlugin(useOptions().plugins, plugin)?.defaultSchema ?? FALLBACK_SCHEMA
+  const delivery = schema.properties?.delivery ?? {}
   return (
-    <section class="card" aria-label="Target">
+    <section class="card" aria-label={`Target ${name}`}>
       <header class="bar">
         <h2>Target</h2>
-        <button type="button" class="quiet end" onClick={() => onChange()}>
-          Remove target
-        </button>
+        <span class="end">
+          <EditButton quiet text="Remove target" onClick={item.remove} />
+        </span>
       </header>
-      <AgentForm
-        side="target"
-        plugins={plugins}
-        agent={target}
-        tables={tables}
-        onChange={(agent) => onChange({ ...target, ...agent })}
-      >
-        <TextInput
-          label="Target name"
-          value={target.name}
-          onChange={(name) => onChange({ ...target, name })}
-          required
-        />
+      <AgentForm side="target" plugins={plugins} agent={cursor.as()} tables={targetTables}>
+        <TextInput label="Target name" {...bound(cursor.at('name'))} />
       </AgentForm>
-      <More title="Delivery: concurrency, rate and rejected rows">
-        <SchemaForm
-          schema={targetSchema.properties?.delivery ?? {}}
-          except={role?.serial ? ['concurrency'] : []}
-          values={delivery}
-          onChange={(values) => onChange({ ...target, delivery: values })}
-        />
-      </More>
-      <h3>Entities</h3>
+      <SettingsSection
+        title="Delivery: rate, retries and rejected rows"
+        schema={delivery}
+        cursor={cursor.at('delivery')}
+        except={role?.serial && cursor.value.delivery?.concurrency === undefined ? ['concurrency'] : []}
+      />
+      <SettingsSection
+        title="Starting"
+        schema={schema}
+        cursor={cursor}
+        except={['name', 'plugin', 'config', 'delivery', 'entities']}
+      />
+      <h3>Tables</h3>
       <EntityList
-        {...{ entities, sourceTables }}
-        schema={targetSchema.properties?.entities?.items ?? {}}
-        targetTables={tables.tables}
-        newTableSchema={role?.evolves ? (tables.tables[0]?.schema ?? defaultSchema) : undefined}
-        onChange={(changed) => onChange({ ...target, entities: changed })}
+        {...{ sourceTables, targetTables }}
+        source={draft.value.source}
+        secretsOf={saved?.name}
+        target={cursor}
+        schema={schema.properties?.entities?.items ?? {}}
+        newTableSchema={role?.evolves ? (targetTables.tables[0]?.schema ?? defaultSchema) : undefined}
       />
     </section>
   )

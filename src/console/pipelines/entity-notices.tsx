@@ -1,37 +1,54 @@
 import type { JSX } from 'preact'
-import { Badge, ConfirmButton } from '../parts/notices.js'
+import { Badge } from '../parts/notices.js'
 import { DataTable } from '../parts/table.js'
 import type { EntityStatus, UnfollowedStatus } from '../types.js'
-import { isFailing } from './list.js'
-
-export type Post = (step: string, body?: object) => void
+import { type Command, scopeOf } from './commands.js'
+import { isFailing, title } from './summary.js'
 
 interface Props {
   readonly entities: readonly EntityStatus[]
-  readonly unfollowed: readonly UnfollowedStatus[]
   /** It is undefined for a role that may change nothing. */
-  readonly post: Post | undefined
+  readonly command: Command | undefined
 }
 
-export const title = ({ source, target }: Pick<EntityStatus, 'source' | 'target'>): string => `${source} → ${target}`
-
-/** Shows what needs attention in a target. A button stands for a command that the hub's own message gives. */
-export function EntityNotices({ entities, unfollowed, post }: Props): JSX.Element {
+/** Shows what needs attention in a target. */
+export function EntityNotices({
+  entities,
+  unfollowed,
+  command,
+}: Props & { unfollowed: readonly UnfollowedStatus[] }): JSX.Element {
   const notices = [...entities.filter(isFailing), ...entities.filter(({ state }) => state === 'diverged')]
-  const rows = unfollowed.map((table) => [
-    <span key="title" class="mono">
-      {title(table)}
-    </span>,
-    <Badge key="state" state="not followed" />,
-    table.reason,
-    post && table.reason.includes('courier accept') && (
-      <ConfirmButton label="Accept" onConfirm={() => post('accept', { table: table.source })} />
-    ),
-  ])
+  const accept = ({ source, target }: UnfollowedStatus): void =>
+    command?.(
+      'accept',
+      { table: source },
+      {
+        title: `Stop listing ${source}?`,
+        body: `${target} stays as it is, and gets no more changes.`,
+        action: 'Accept',
+      },
+    )
+  const rows = unfollowed.map((table) => ({
+    key: title(table),
+    cells: [
+      <span key="title" class="mono">
+        {title(table)}
+      </span>,
+      <Badge key="state" state="not followed" />,
+      table.reason,
+      command && table.reason.includes('courier accept') && (
+        <span class="buttons">
+          <button type="button" class="quiet" onClick={() => accept(table)}>
+            Accept
+          </button>
+        </span>
+      ),
+    ],
+  }))
   return (
     <>
       {notices.map((entity) => (
-        <EntityNotice key={title(entity)} entity={entity} post={post} />
+        <EntityNotice key={title(entity)} {...{ entity, entities, command }} />
       ))}
       {rows.length > 0 && (
         <DataTable label="Tables that are not followed" headings={['Table', 'State', 'Why', '']} rows={rows} />
@@ -40,11 +57,22 @@ export function EntityNotices({ entities, unfollowed, post }: Props): JSX.Elemen
   )
 }
 
-function EntityNotice({ entity, post }: Pick<Props, 'post'> & { entity: EntityStatus }): JSX.Element {
-  const { state, error = '', source, target, writes } = entity
+function EntityNotice({ entity, entities, command }: Props & { entity: EntityStatus }): JSX.Element {
+  const { state, error = '', writes } = entity
   const diverged = state === 'diverged'
-  // A command that deletes rows shows their count first, which a button can't.
-  const offersCopy = /resync(?![^"]*--prune)/.test(error)
+  const { table, reached } = scopeOf(entity, entities)
+  const acceptance = diverged ? 'Accept the difference' : 'Go on without them'
+  const accept = (): void => {
+    const known = reached.filter((other) => other.error).map((other) => `${title(other)}: ${other.error}`)
+    const body = `The target is left as it is, and the hub stops reporting this:\n\n${known.join('\n\n')}`
+    command?.('accept', { table }, { title: `${acceptance} in ${entity.target}?`, body, action: acceptance })
+  }
+  const park = (): void => {
+    const blocked = entities.filter(isFailing).map(title).join(', ')
+    const body =
+      'It is set aside with the later changes of its key, and the rows behind it go on. You can replay it later.'
+    command?.('parked', undefined, { title: `Park the row that blocks ${blocked}?`, body, action: 'Park' })
+  }
   return (
     <div class={diverged ? 'notice warn' : 'notice bad'} role="alert">
       <p>
@@ -55,15 +83,15 @@ function EntityNotice({ entity, post }: Pick<Props, 'post'> & { entity: EntitySt
         {'\n'}
         {error}
       </p>
-      {post && !diverged && writes.at(-1)?.outcome === 'failed' && (
-        <ConfirmButton label="Park this row" onConfirm={() => post('parked')} />
+      {command && !diverged && writes.at(-1)?.outcome === 'failed' && (
+        <button type="button" onClick={park}>
+          Park this row
+        </button>
       )}
-      {post && offersCopy && <ConfirmButton label="Copy again" onConfirm={() => post('resync', { table: source })} />}
-      {post && error.includes('courier accept') && (
-        <ConfirmButton
-          label={diverged ? 'Accept the difference' : 'Go on without them'}
-          onConfirm={() => post('accept', { table: target })}
-        />
+      {command && (diverged || error.includes('courier accept')) && (
+        <button type="button" onClick={accept}>
+          {acceptance}
+        </button>
       )}
     </div>
   )

@@ -1,78 +1,50 @@
 import type { JSX } from 'preact'
-import { isWaitingBehind } from '../../runtime/waiting-behind.js'
-import { url } from '../api.js'
-import { useGet, useRights } from '../hooks.js'
+import { request, url } from '../api.js'
+import { useAction, useGet, useRights } from '../hooks.js'
 import { Badge, Empty, ErrorNotice, number, time } from '../parts/notices.js'
 import { DataTable } from '../parts/table.js'
-import { useOptions } from '../plugin.js'
-import type { EntityStatus, NodeStatus, PipelineStatus } from '../types.js'
+import type { NodeStatus, PipelineStatus } from '../types.js'
+import { useStarters } from './starters.js'
+import { duration, isFailing, lagOf, POLL_MS, stateOf, total } from './summary.js'
 
-export const POLL_MS = 1000
-
-export const total = (
-  entities: readonly EntityStatus[],
-  figure: (entity: EntityStatus) => number | undefined,
-): number => entities.reduce((sum, entity) => sum + (figure(entity) ?? 0), 0)
-
-/** Returns the lag in rows, or in KiB for a source that measures the size of its log. */
-export function lagOf(entities: readonly EntityStatus[]): { value: number; unit: string } {
-  const bytes = entities.flatMap(({ lagBytes }) => lagBytes ?? [])
-  if (bytes.length > 0) return { value: Math.ceil(Math.max(...bytes) / 1024), unit: 'KiB' }
-  const value = total(entities, ({ lag }) => lag)
-  return { value, unit: value === 1 ? 'row' : 'rows' }
+async function downloadExport(): Promise<void> {
+  const href = URL.createObjectURL(await (await request('GET', '/export')).blob())
+  Object.assign(document.createElement('a'), { href, download: 'courier.yaml' }).click()
+  URL.revokeObjectURL(href)
 }
-
-type State = EntityStatus['state'] | 'not followed'
-
-/** Lower is more urgent. As a record, it fails to compile if a new state is left out. */
-const URGENCY: Readonly<Record<State, number>> = {
-  error: 0,
-  diverged: 1,
-  'not followed': 2,
-  paused: 3,
-  repairing: 4,
-  snapshot: 5,
-  starting: 6,
-  streaming: 7,
-}
-
-/** Returns the state, among those of a pipeline's tables, that most needs attention. */
-export function stateOf({ source, entities, unfollowed }: PipelineStatus): State | 'no entities' {
-  const states: State[] = entities.map(({ state }) => state)
-  if (unfollowed) states.push('not followed')
-  return source.trouble ? 'error' : (states.sort((a, b) => URGENCY[a] - URGENCY[b])[0] ?? 'no entities')
-}
-
-/** Whether an entity is stopped by an error of its own. */
-export const isFailing = ({ state, error = '' }: EntityStatus): boolean => state === 'error' && !isWaitingBehind(error)
 
 export function PipelineList(): JSX.Element {
   const { data, error } = useGet<PipelineStatus[]>('/pipelines', POLL_MS)
   const { writes } = useRights()
-  const { plugins } = useOptions()
+  const exporting = useAction()
+  const starters = useStarters()
   return (
     <>
       <header class="bar">
         <h1>Pipelines</h1>
         {writes && (
-          <a class="button primary end" href="#/new-pipeline">
-            New pipeline
-          </a>
+          <span class="buttons end">
+            <button type="button" onClick={() => exporting.run(downloadExport)}>
+              Export
+            </button>
+            <a class="button primary" href="#/new-pipeline">
+              New pipeline
+            </a>
+          </span>
         )}
       </header>
-      <ErrorNotice error={error} />
+      <ErrorNotice error={exporting.error ?? error} />
       {data?.length === 0 && (
         <Empty title="No pipelines yet">
           <p>A pipeline carries rows from one source to its targets, in order, and loses none.</p>
-          {writes && (
-            <ol>
-              {plugins
-                .flatMap(({ firstSteps = [] }) => firstSteps)
-                .map((step, index) => (
-                  <li key={index}>{step}</li>
-                ))}
-            </ol>
-          )}
+          <div class="cards starters">
+            {(writes ? starters : []).map(({ path, title, summary }) => (
+              <a key={path} class="card" href={`#/start/${path}`}>
+                <h3>{title}</h3>
+                <p class="muted">{summary}</p>
+              </a>
+            ))}
+          </div>
         </Empty>
       )}
       <div class="cards">
@@ -80,6 +52,16 @@ export function PipelineList(): JSX.Element {
           <PipelineCard key={pipeline.name} pipeline={pipeline} />
         ))}
       </div>
+      {writes && data && data.length > 0 && (
+        <p class="bar muted">
+          Start another:
+          {starters.map(({ path, title }) => (
+            <a key={path} href={`#/start/${path}`}>
+              {title}
+            </a>
+          ))}
+        </p>
+      )}
       <Nodes />
     </>
   )
@@ -89,17 +71,20 @@ export function PipelineList(): JSX.Element {
 function Nodes(): JSX.Element | null {
   const { data: nodes = [] } = useGet<NodeStatus[]>('/nodes', POLL_MS)
   if (nodes.length === 0) return null
-  const rows = nodes.map(({ name, self, unavailableReason, lanes, startedAt }) => [
-    <span key="name">
-      <span class="mono">{name}</span> {self && <span class="muted">this one</span>}
-    </span>,
-    <span key="state">
-      <Badge state={unavailableReason ? 'error' : 'streaming'}>{unavailableReason ? 'error' : 'accepting'}</Badge>{' '}
-      {unavailableReason}
-    </span>,
-    number(lanes),
-    time(startedAt),
-  ])
+  const rows = nodes.map(({ name, self, unavailableReason, lanes, startedAt }) => ({
+    key: name,
+    cells: [
+      <span key="name">
+        <span class="mono">{name}</span> {self && <span class="muted">this one</span>}
+      </span>,
+      <span key="state">
+        <Badge state={unavailableReason ? 'error' : 'streaming'}>{unavailableReason ? 'error' : 'accepting'}</Badge>{' '}
+        {unavailableReason}
+      </span>,
+      number(lanes),
+      time(startedAt),
+    ],
+  }))
   return (
     <section class="card">
       <h2>Nodes</h2>
@@ -110,13 +95,9 @@ function Nodes(): JSX.Element | null {
 
 function PipelineCard({ pipeline }: { pipeline: PipelineStatus }): JSX.Element {
   const { name, source, targets, entities } = pipeline
-  const lag = lagOf(entities)
   const parked = total(entities, (entity) => entity.parked)
   const error = source.trouble ?? entities.find(isFailing)?.error
-  const [unfollowed] = pipeline.unfollowed ?? []
-  const warning =
-    entities.find(({ state }) => state === 'diverged')?.error ??
-    (unfollowed && `${unfollowed.source} is not followed: ${unfollowed.reason}`)
+  const [warning] = pipeline.attention
   return (
     <a class="card" href={url`#/pipelines/${name}`}>
       <header class="bar">
@@ -129,8 +110,8 @@ function PipelineCard({ pipeline }: { pipeline: PipelineStatus }): JSX.Element {
       <dl class="figures">
         <dt>Delivered</dt>
         <dd>{number(total(entities, ({ counts }) => counts.delivered))}</dd>
-        <dt>Lag, {lag.unit}</dt>
-        <dd>{number(lag.value)}</dd>
+        <dt>Lag</dt>
+        <dd>{duration(lagOf(entities))}</dd>
         <dt>Parked</dt>
         <dd class={parked > 0 ? 'attention' : undefined}>{number(parked)}</dd>
       </dl>

@@ -1,50 +1,40 @@
 import type { JSX } from 'preact'
-import { useEffect, useState } from 'preact/hooks'
-import { api, go, url } from '../api.js'
+import { useState } from 'preact/hooks'
+import { go, url } from '../api.js'
 import { useAction, useGet, useRights } from '../hooks.js'
-import { CHART_SECONDS, Chart } from '../parts/chart.js'
-import { Badge, ConfirmButton, ErrorNotice } from '../parts/notices.js'
+import { consenting } from '../parts/dialog.js'
+import { Badge, ErrorNotice } from '../parts/notices.js'
+import { findPlugin, useOptions } from '../plugin.js'
 import type { PipelineStatus } from '../types.js'
-import { lagOf, POLL_MS, stateOf, total } from './list.js'
+import { Charts } from './charts.js'
+import { POLL_MS, stateOf } from './summary.js'
 import { TargetSection } from './target-section.js'
+import { TraceSearch } from './trace.js'
 
-interface Sample {
-  readonly at: number
-  readonly delivered: number
-  readonly lag: number
-}
+const DELETING =
+  'It stops, and what it has installed in its databases is removed. Rows that it has delivered stay. If any are undelivered, you are asked again.'
 
 export function PipelinePage({ name }: { name: string }): JSX.Element {
-  const { data: pipeline, error, reload } = useGet<PipelineStatus>(url`/pipelines/${name}`, POLL_MS)
-  const [samples, setSamples] = useState<Sample[]>([])
   const [leftBehind, setLeftBehind] = useState<string[]>()
-  const { writes } = useRights()
+  const path = url`/pipelines/${name}`
+  const { data: pipeline, error, reload } = useGet<PipelineStatus>(leftBehind ? undefined : path, POLL_MS)
+  const { reads, writes } = useRights()
+  const { plugins } = useOptions()
   const action = useAction()
-  useEffect(() => {
-    if (!pipeline) return
-    const { entities } = pipeline
-    const sample = {
-      at: Date.now() / 1000,
-      delivered: total(entities, ({ counts }) => counts.delivered),
-      lag: lagOf(entities).value,
-    }
-    setSamples((before) => [
-      ...before.filter(({ at }) => at > sample.at - CHART_SECONDS && at < sample.at - 0.5),
-      sample,
-    ])
-  }, [pipeline])
   if (leftBehind) return <ErrorNotice error={`${name} is deleted. ${leftBehind.join(' ')}`} />
   if (!pipeline) return <ErrorNotice error={error} />
 
   const { source, owner, targets, entities, unfollowed = [] } = pipeline
-  const rates = samples.slice(1).map(({ at, delivered }, index) => {
-    const before = samples[index] as Sample
-    return [at, Math.max(0, delivered - before.delivered) / (at - before.at)] as const
-  })
-  const remove = (force: boolean): Promise<void> =>
-    api<{ warnings: string[] } | undefined>('DELETE', url`/pipelines/${name}?force=${force}`).then((result) =>
-      result ? setLeftBehind(result.warnings) : go('#/pipelines'),
+  const { SourceDetails } = findPlugin(plugins, source.plugin) ?? {}
+  const remove = async (): Promise<void> => {
+    const result = await consenting(
+      { title: `Delete the pipeline "${name}"?`, body: DELETING, action: 'Delete' },
+      'DELETE',
+      path,
     )
+    if (result?.warnings) setLeftBehind(result.warnings)
+    else if (result) go('#/pipelines')
+  }
   return (
     <>
       <header class="bar">
@@ -53,10 +43,19 @@ export function PipelinePage({ name }: { name: string }): JSX.Element {
         {owner === 'file' && <span class="badge">from the file</span>}
         {writes && (
           <span class="buttons end">
-            {owner === 'api' && <ConfirmButton label="Delete" onConfirm={() => action.run(remove)} />}
-            <a class="button" href={owner === 'api' ? url`#/pipelines/${name}/edit` : url`#/new-pipeline/${name}`}>
-              {owner === 'api' ? 'Edit' : 'Make a copy'}
+            {owner === 'api' && (
+              <button type="button" class="quiet" onClick={() => action.run(remove)}>
+                Delete
+              </button>
+            )}
+            <a class="button" href={url`#/new-pipeline/${name}`}>
+              Make a copy
             </a>
+            {owner === 'api' && (
+              <a class="button" href={url`#/pipelines/${name}/edit`}>
+                Edit
+              </a>
+            )}
           </span>
         )}
       </header>
@@ -68,21 +67,27 @@ export function PipelinePage({ name }: { name: string }): JSX.Element {
           </>
         )}
       </p>
-      <ErrorNotice error={action.error ?? error ?? source.trouble} force={action.force} />
-      <div class="cards two">
-        <Chart title="Throughput" unit="rows a second" points={rates} />
-        <Chart title="Lag" unit={lagOf(entities).unit} points={samples.map(({ at, lag }) => [at, lag])} />
-      </div>
+      <ErrorNotice error={action.error ?? error ?? source.trouble} />
+      {source.notes
+        ?.filter(({ needsAttention, text }) => !(needsAttention && source.trouble?.includes(text)))
+        .map(({ about, text, needsAttention }) => (
+          <p key={about + text} class={needsAttention ? 'notice warn' : 'notice'}>
+            <b>{about}</b> {text}
+          </p>
+        ))}
+      {reads && SourceDetails && <SourceDetails pipeline={pipeline} />}
+      <Charts pipeline={pipeline} />
       {targets.map((target) => (
         <TargetSection
           key={target.name}
-          pipeline={name}
+          path={url`/pipelines/${name}/agents/${target.name}`}
           target={target}
           entities={entities.filter(({ agent }) => agent === target.name)}
           unfollowed={unfollowed.filter(({ agent }) => agent === target.name)}
           reload={reload}
         />
       ))}
+      {reads && <TraceSearch pipeline={name} />}
     </>
   )
 }

@@ -1,42 +1,94 @@
 import type { JSX } from 'preact'
-import { api, url } from '../api.js'
-import { useAction, useGet, useRights } from '../hooks.js'
-import { More } from '../parts/inputs.js'
-import { Badge, ConfirmButton, ErrorNotice, number, time } from '../parts/notices.js'
+import { useState } from 'preact/hooks'
+import { useGet, useRights } from '../hooks.js'
+import { Badge, ErrorNotice, number, time } from '../parts/notices.js'
+import { More } from '../parts/sections.js'
 import { DataTable } from '../parts/table.js'
-import type { EntityStatus, ParkedPage, PipelineStatus, UnfollowedStatus } from '../types.js'
-import { EntityNotices, type Post, title } from './entity-notices.js'
-import { isFailing, lagOf, POLL_MS, total } from './list.js'
+import type { EntityStatus, PipelineStatus, PluginSchemas, UnfollowedStatus, Verification } from '../types.js'
+import { scopeOf, useCommands } from './commands.js'
+import { EntityNotices } from './entity-notices.js'
+import { ParkedRows } from './parked-rows.js'
+import { duration, isFailing, POLL_MS, title, total } from './summary.js'
+import { VerifyResult } from './verify-result.js'
 
 interface Props {
-  readonly pipeline: string
+  /** That of the target in the admin API. */
+  readonly path: string
   readonly target: PipelineStatus['targets'][number]
   readonly entities: readonly EntityStatus[]
   readonly unfollowed: readonly UnfollowedStatus[]
   reload(): void
 }
 
-export function TargetSection({ pipeline, target, entities, unfollowed, reload }: Props): JSX.Element {
+const COPYING = {
+  database:
+    'Every source row is read again and written over its copy, in order with the stream. Rows that only the target has follow the entity\'s setting "Rows that only the target has".',
+  other:
+    'Every source row is read again and sent as an Insert, in order with the stream. An API that creates a record for each Insert gets duplicates, unless the endpoint keeps its ids.',
+}
+const VERIFYING =
+  'Both tables are read whole and compared, while the stream goes on. Nothing is written. A difference makes the entity "diverged".'
+
+function stateText(entity: EntityStatus): string {
+  const { state, snapshot } = entity
+  if (state !== 'snapshot' || !snapshot) return state === 'error' && !isFailing(entity) ? 'waiting' : state
+  const { rows, total, secondsLeft } = snapshot
+  return `copying ${number(rows)}${total ? ` of ${number(total)}` : ''}${secondsLeft ? `, ${duration(secondsLeft)} left` : ''}`
+}
+
+export function TargetSection({ path, target, entities, unfollowed, reload }: Props): JSX.Element {
   const { reads, writes } = useRights()
-  const action = useAction()
-  const path = url`/pipelines/${pipeline}/agents/${target.name}`
-  const post: Post = (step, body) => action.run(() => api('POST', `${path}/${step}`, body).finally(reload))
-  const rows = entities.map((entity) => [
-    <span key="title" class="mono">
-      {title(entity)}
-    </span>,
-    <Badge key="state" state={entity.state}>
-      {entity.state === 'snapshot' && entity.snapshot
-        ? `copying ${number(entity.snapshot.rows)}${entity.snapshot.total ? ` of ${number(entity.snapshot.total)}` : ''}`
-        : entity.state === 'error' && !isFailing(entity)
-          ? 'waiting'
-          : entity.state}
-    </Badge>,
-    entity.node ? `${entity.lane} on ${entity.node}` : entity.lane,
-    number(entity.counts.delivered),
-    `${number(lagOf([entity]).value)} ${lagOf([entity]).unit}`,
-    number(entity.parked),
-  ])
+  const compares = useGet<PluginSchemas[]>(reads ? '/plugins' : undefined).data?.find(
+    ({ name }) => name === target.plugin,
+  )?.target?.compares
+  const [watching, setWatching] = useState(true)
+  const verifications = useGet<Verification[]>(compares ? `${path}/verify` : undefined, watching ? POLL_MS : undefined)
+  const { command, error } = useCommands(path, () => {
+    reload()
+    verifications.reload()
+  })
+  // Reports can be large, so they are polled only while a comparison runs.
+  const isVerifying = verifications.data?.some(({ pending }) => pending) ?? false
+  if (isVerifying !== watching) setWatching(isVerifying)
+
+  const rows = entities.map((entity) => {
+    const { table, reached } = scopeOf(entity, entities)
+    const button = (action: string, step: string, body: string): JSX.Element => (
+      <button
+        type="button"
+        class="quiet"
+        aria-label={`${action}: ${title(entity)}`}
+        onClick={() =>
+          command(step, { table }, { title: `${action}: ${reached.map(title).join(', ')}?`, body, action })
+        }
+      >
+        {action}
+      </button>
+    )
+    const verification = verifications.data?.find((one) => title(one) === title(entity))
+    const cells = [
+      <span key="title" class="mono">
+        {title(entity)}
+      </span>,
+      <Badge key="state" state={entity.state}>
+        {stateText(entity)}
+      </Badge>,
+      entity.node ? `${entity.lane} on ${entity.node}` : entity.lane,
+      number(entity.counts.delivered),
+      duration(entity.lagSeconds),
+      number(entity.parked),
+      writes && (
+        <span class="buttons">
+          {compares && button('Verify', 'verify', VERIFYING)}
+          {button('Copy again', 'resync', compares ? COPYING.database : COPYING.other)}
+        </span>
+      ),
+    ]
+    const below = (verification?.pending ?? verification?.report) && verification && (
+      <VerifyResult {...{ verification, table, reached }} command={writes ? command : undefined} />
+    )
+    return { key: title(entity), cells, below }
+  })
   return (
     <section class="card" aria-label={`Target ${target.name}`}>
       <header class="bar">
@@ -46,20 +98,23 @@ export function TargetSection({ pipeline, target, entities, unfollowed, reload }
           <button
             type="button"
             class="end"
-            disabled={action.busy}
-            onClick={() => post(target.paused ? 'resume' : 'pause')}
+            onClick={(event) => event.detail < 2 && command(target.paused ? 'resume' : 'pause')}
           >
             {target.paused ? 'Resume' : 'Pause'}
           </button>
         )}
       </header>
-      <ErrorNotice error={action.error} />
-      <EntityNotices {...{ entities, unfollowed }} post={writes ? post : undefined} />
-      <DataTable label="Entities" headings={['Entity', 'State', 'Lane', 'Delivered', 'Lag', 'Parked']} rows={rows} />
-      <WriteRecords entities={entities} />
-      {reads && total(entities, ({ parked }) => parked) > 0 && (
-        <ParkedRows path={path} post={writes ? post : undefined} />
-      )}
+      <ErrorNotice error={error} />
+      <EntityNotices {...{ entities, unfollowed }} command={writes ? command : undefined} />
+      <DataTable
+        label="Entities"
+        headings={['Entity', 'State', 'Lane', 'Delivered', 'Lag', 'Parked', '']}
+        rows={rows}
+      />
+      <More title="Latest writes">
+        <WriteRecords entities={entities} />
+      </More>
+      {reads && total(entities, ({ parked }) => parked) > 0 && <ParkedRows {...{ path, entities, reload }} />}
     </section>
   )
 }
@@ -69,62 +124,16 @@ function WriteRecords({ entities }: { entities: readonly EntityStatus[] }): JSX.
   const rows = records
     .sort((a, b) => b.at.localeCompare(a.at))
     .slice(0, 100)
-    .map(({ at, entity, outcome, rows, durationMs, error }) => [
-      time(at),
-      entity.source,
-      <Badge key="outcome" state={outcome} />,
-      number(rows),
-      `${durationMs} ms`,
-      error,
-    ])
-  return (
-    <More title={`Latest writes (${rows.length})`}>
-      <DataTable label="Latest writes" headings={['Time', 'From', 'Outcome', 'Rows', 'Took', 'Error']} rows={rows} />
-    </More>
-  )
-}
-
-function ParkedRows({ path, post }: { path: string; post: Post | undefined }): JSX.Element {
-  const { data, error } = useGet<ParkedPage>(`${path}/parked`, POLL_MS)
-  const rows = (data?.items ?? []).map(({ id, state, op, before, after, reason }) => [
-    <Badge key="state" state={state} />,
-    <code key="row">{`${op} ${JSON.stringify(after ?? before).slice(0, 400)}`}</code>,
-    reason ?? 'An earlier change of its key is parked.',
-    post && (
-      <span class="buttons">
-        {state !== 'held' && (
-          <button type="button" class="quiet" onClick={() => post('parked/replay', { ids: [id] })}>
-            Replay
-          </button>
-        )}
-        <ConfirmButton label="Discard" onConfirm={() => post('parked/discard', { ids: [id] })} />
-      </span>
-    ),
-  ])
-  return (
-    <>
-      <header class="bar">
-        <h3>
-          Parked rows{' '}
-          {data && data.total > rows.length && (
-            <small>
-              the first {rows.length} of {number(data.total)}
-            </small>
-          )}
-        </h3>
-        {post && (
-          <span class="buttons end">
-            <button type="button" onClick={() => post('parked/replay', { latest: true })}>
-              Replay newest states
-            </button>
-            <button type="button" class="primary" onClick={() => post('parked/replay')}>
-              Replay all
-            </button>
-          </span>
-        )}
-      </header>
-      <ErrorNotice error={error} />
-      <DataTable label="Parked rows" headings={['State', 'Change', 'Why', '']} rows={rows} />
-    </>
-  )
+    .map(({ at, entity, outcome, rows, durationMs, error }, index) => ({
+      key: index,
+      cells: [
+        time(at),
+        entity.source,
+        <Badge key="outcome" state={outcome} />,
+        number(rows),
+        `${durationMs} ms`,
+        error,
+      ],
+    }))
+  return <DataTable label="Latest writes" headings={['Time', 'From', 'Outcome', 'Rows', 'Took', 'Error']} rows={rows} />
 }

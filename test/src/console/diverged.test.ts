@@ -1,5 +1,6 @@
+import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
-import { lacks } from '../../support/basics.js'
+import { lacks, sql } from '../../support/basics.js'
 import { openPage, signIn } from '../../support/browser.js'
 import { startMirror } from '../../support/mirror.js'
 import { PAIRS } from '../../support/pairs.js'
@@ -7,7 +8,7 @@ import { PAIRS } from '../../support/pairs.js'
 const TABLE = 'CREATE TABLE t (id integer NOT NULL PRIMARY KEY)'
 
 describe.skipIf(lacks('the console for diverged entities', 'chromium'))('in a browser', { timeout: 90_000 }, () => {
-  test('a column with no place and a dropped target table are shown as they come, and can be accepted', async () => {
+  test('differences are shown as they come, and can be accepted, verified, pruned and copied over', async () => {
     const source = `${TABLE}; INSERT INTO t VALUES (1)`
     const mirror = await startMirror(PAIRS[0], undefined, { source, existing: TABLE })
     const page = await openPage()
@@ -25,10 +26,19 @@ describe.skipIf(lacks('the console for diverged entities', 'chromium'))('in a br
       await notice.waitFor()
       const accept = notice.getByRole('button').last()
       await accept.click()
-      await notice.getByRole('button', { name: /^Really/ }).click()
+      await page.getByRole('dialog').filter({ hasText: cause }).getByRole('button').last().click()
       await mirror.reaches('streaming')
       await notice.waitFor({ state: 'detached' })
     }
+    await mirror.target.run('INSERT INTO t (id) VALUES (8), (9)')
+    const entity = (await mirror.hub.entities()).map(({ source, target }) => `${source} → ${target}`)[0]
+    expect(await page.confirms(`Verify: ${entity}`, 'Verify')).toContain('Nothing is written')
+    await page.sees('1 missing in the target, 2 only in the target')
+    expect(await page.confirms('Delete the extra rows', 'Delete')).toContain('Delete 2 rows from')
+    await page.sees('(2 deleted)')
+    await mirror.target.run('DELETE FROM t')
+    expect(await page.confirms(`Copy again: ${entity}`, 'Copy again')).toContain(entity)
+    await expect.poll(() => sql(join(mirror.hub.dir, 'target.db'), 'SELECT id FROM t'), { timeout: 15_000 }).toEqual([{ id: 1 }, { id: 2 }])
     expect(page.errors).toEqual([])
   })
 })

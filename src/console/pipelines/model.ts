@@ -1,7 +1,8 @@
 import type { ColumnRule, EntityConfig, PipelineConfig } from '../../config/schema.js'
 import { isPattern } from '../../config/table-names.js'
+import type { PairMap } from '../drafts/unfinished.js'
 import { type ConsolePlugin, findPlugin } from '../plugin.js'
-import type { AgentRole, Draft, Table, Values } from '../types.js'
+import type { AgentRole, Table, Unsaved, Values } from '../types.js'
 
 /** The editor holds a pipeline as the configuration file writes it, which is also how the admin API returns it. */
 export interface PipelineDraft extends Readonly<Pick<PipelineConfig, 'name'>> {
@@ -9,22 +10,22 @@ export interface PipelineDraft extends Readonly<Pick<PipelineConfig, 'name'>> {
   readonly targets?: readonly TargetDraft[]
 }
 
-export type AgentDraft = Draft<Omit<PipelineConfig['source'], 'tokens'>, 'plugin'>
+export type AgentDraft = Unsaved<Omit<PipelineConfig['source'], 'tokens'>, 'plugin'>
 
 export interface TargetDraft
-  extends Draft<Omit<PipelineConfig['targets'][number], 'delivery' | 'entities'>, 'name' | 'plugin'> {
+  extends Unsaved<Omit<PipelineConfig['targets'][number], 'delivery' | 'entities'>, 'name' | 'plugin'> {
   readonly delivery?: Values
   readonly entities?: readonly EntityDraft[]
 }
 
-export type EntityDraft = Draft<Omit<EntityConfig, 'columns'>, 'source' | 'target'> & {
-  readonly columns?: Readonly<Record<string, ColumnRuleDraft>> | undefined
+export type EntityDraft = Unsaved<Omit<EntityConfig, 'columns'>, 'source' | 'target'> & {
+  readonly columns?: PairMap<ColumnRuleDraft>
 }
 
 /** Text is short for `{ from: text }`, and `null` leaves the target column unmapped. */
 export type ColumnRuleDraft = ColumnRule | string | null
 
-type TableName = EntityConfig['source']
+export type TableName = EntityConfig['source']
 
 export const shownName = (name: TableName): string => (typeof name === 'string' ? name : `${name.schema}.${name.table}`)
 
