@@ -1,10 +1,6 @@
 import type { PluginInfo } from '../admin/pipeline-routes.js'
 
-
 export type { Column, ShownRequest, Table } from '../../sdk/index.js'
-export type { ParkedPage, ParkedRow } from '../runtime/parked-rows.js'
-
-
 export type { ResourceMetadata } from '../admin/plugin-routes.js'
 export type { SessionInfo } from '../admin/session-routes.js'
 export type { Verification } from '../admin/verify-routes.js'

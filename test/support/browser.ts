@@ -44,7 +44,10 @@ export async function openPage() {
     heading: (name) => page.getByRole('heading', { name, exact: true }).first().waitFor(),
     async saves() {
       await page.press('Save')
-      await page.getByRole('status').getByText(/^Saved$/).waitFor()
+      await page
+        .getByRole('status')
+        .getByText(/^Saved$/)
+        .waitFor()
     },
     follow: (name) => page.getByRole('link', { name, exact: true }).first().click(),
     field: (label, within = page) => within.getByLabel(label, { exact: true }),

@@ -30,6 +30,7 @@ interface Props {
 }
 
 const IN_ROW = ['id', 'name', 'field', 'location', 'type', 'required']
+const NOTES = ['description', 'tags']
 /** These settings belong to one type only. */
 const NO_LIMITS = { maxLength: undefined, precision: undefined, scale: undefined, format: undefined }
 
@@ -140,7 +141,7 @@ function Binding(props: Props & { item: Item<BindingDraft>; index: number }): JS
       <Messages messages={useErrorsAt(cursor.path, true)} />
       {open && (
         <fieldset class="nested" aria-label={`Settings of ${name}`}>
-          <Settings schema={schema} cursor={cursor} only={others} />
+          <Settings schema={schema} cursor={cursor} only={[...others.filter((setting) => !NOTES.includes(setting)), ...NOTES]} />
         </fieldset>
       )}
     </div>

@@ -116,7 +116,7 @@ export function companionEndpoints(endpoint: EndpointDraft): EndpointDraft[] {
       collectionId,
       httpVerb: 'PUT',
       bindings: all,
-      ...(endpoint.bodyType !== 'CSV' && { bodyType: endpoint.bodyType }),
+      ...(String(endpoint.bodyType) !== 'CSV' && { bodyType: endpoint.bodyType }),
     },
     { ...remove, collectionId, httpVerb: 'DELETE', bindings: all.filter(({ location }) => location === 'PATH') },
   ]

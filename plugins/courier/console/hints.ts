@@ -172,6 +172,7 @@ const INBOUND: Hints = {
 }
 
 const route = (operation: string): Hint => ({ label: `${operation} has its own request` })
+const ROUTE_BATCH: Hint = { label: 'Batches', options: { '': "As the endpoint's", false: 'None', own: 'Of another shape' } }
 const ROUTE_BINDINGS: Hint = { label: 'Send only these bindings', help: 'With none ticked, all are sent.' }
 
 const OUTBOUND: Hints = {
@@ -194,6 +195,9 @@ const OUTBOUND: Hints = {
   Insert: route('Insert'),
   Update: route('Update'),
   Delete: route('Delete'),
+  'Insert.batch': ROUTE_BATCH,
+  'Update.batch': ROUTE_BATCH,
+  'Delete.batch': ROUTE_BATCH,
   'Insert.bindings': ROUTE_BINDINGS,
   'Update.bindings': ROUTE_BINDINGS,
   'Delete.bindings': ROUTE_BINDINGS,

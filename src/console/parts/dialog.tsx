@@ -2,7 +2,7 @@ import type { ComponentChildren, JSX } from 'preact'
 import { useLayoutEffect, useRef } from 'preact/hooks'
 import { yieldsToForce } from '../../common/refusal.js'
 import { api, forced, type Problem, problemOf } from '../api.js'
-import { fieldErrorsIn } from '../drafts/field-errors.js'
+import { withoutPaths } from '../drafts/field-errors.js'
 import { Shared, useShared } from '../hooks.js'
 
 export interface Question {
@@ -69,8 +69,8 @@ export function DeliberateButton({ label, onClick }: { label: string; onClick():
 export function Losses({ refusal: { losses, detail = '' } }: { refusal: Problem }): JSX.Element {
   return (
     <ul>
-      {fieldErrorsIn(losses?.join('\n') ?? detail, '').map(({ message }) => (
-        <li key={message}>{message}</li>
+      {(losses ?? [detail]).map((loss) => (
+        <li key={loss}>{withoutPaths(loss)}</li>
       ))}
     </ul>
   )

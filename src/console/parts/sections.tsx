@@ -28,7 +28,7 @@ export function More(props: {
     <details open={open}>
       {/* biome-ignore lint/a11y/noStaticElementInteractions: a summary is a button, and Enter clicks it */}
       <summary onClick={toggle}>
-        {props.title} {props.note && <small>{props.note}</small>}
+        {props.title} {props.note && <small>· {props.note}</small>}
       </summary>
       {open && <div class="stack">{props.children}</div>}
     </details>

@@ -23,8 +23,12 @@ export interface Discovery {
   find(): void
 }
 
-export const discover = (role: AgentRole, { plugin, config = {} }: AgentDraft): Promise<Table[]> =>
-  api('POST', '/discovery', { plugin, role, config })
+const hasMask = (config: object): boolean => JSON.stringify(config).includes(JSON.stringify(MASK))
+
+export async function discover(role: AgentRole, { plugin, config = {} }: AgentDraft): Promise<Table[]> {
+  if (hasMask(config)) throw new Error('Enter its secrets again, since they are not kept under a new name.')
+  return api('POST', '/discovery', { plugin, role, config })
+}
 
 /**
  * Discovers an agent's tables when the user asks. It does so unasked only for settings that are `trusted` or saved, or that
@@ -42,8 +46,7 @@ export function useTables(
   const agentsOf = (pipeline: PipelineDraft | undefined): AgentDraft[] =>
     [(role === 'source' ? pipeline?.source : pipeline?.targets) ?? []].flat().filter((other) => other.plugin === plugin)
   // A saved agent's secrets are masked here, so the hub must use its own.
-  const hasMask = settings.includes(JSON.stringify(MASK))
-  const stored = hasMask ? agentsOf(saved).find(({ name }) => role === 'source' || name === agent.name) : undefined
+  const stored = hasMask(config) ? agentsOf(saved).find(({ name }) => role === 'source' || name === agent.name) : undefined
   const { discoversWhileTyping } = findPlugin(useOptions().plugins, plugin) ?? {}
   const isSafe =
     stored !== undefined ||

@@ -81,6 +81,7 @@ export function PipelinePage({ name }: { name: string }): JSX.Element {
         <TargetSection
           key={target.name}
           path={url`/pipelines/${name}/agents/${target.name}`}
+          listens={source.url !== undefined}
           target={target}
           entities={entities.filter(({ agent }) => agent === target.name)}
           unfollowed={unfollowed.filter(({ agent }) => agent === target.name)}

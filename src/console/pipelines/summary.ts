@@ -11,7 +11,7 @@ export const total = (entities: readonly EntityStatus[], figure: (entity: Entity
 
 /** The age of the oldest undelivered change. It is unknown if any entity's is, as when a source is down. */
 export function lagOf(entities: readonly EntityStatus[]): number | undefined {
-  const known = entities.flatMap(({ lagSeconds }) => lagSeconds ?? [])
+  const known = entities.flatMap(({ lagSeconds, lag }) => lagSeconds ?? (lag === 0 ? 0 : []))
   return known.length < entities.length ? undefined : Math.max(0, ...known)
 }
 
@@ -37,10 +37,10 @@ const URGENCY: Readonly<Record<State, number>> = {
 }
 
 /** Returns the state, among those of a pipeline's tables, that most needs attention. */
-export function stateOf({ source, entities, unfollowed, attention }: PipelineStatus): State | 'no entities' {
+export function stateOf({ source, entities, unfollowed }: PipelineStatus): State | 'no entities' {
   const states: State[] = entities.map(({ state }) => state)
   if (unfollowed) states.push('not followed')
-  if (attention.length > 0) states.push('needs attention')
+  if (entities.some(({ parked }) => parked > 0)) states.push('needs attention')
   return source.trouble ? 'error' : (states.sort((a, b) => URGENCY[a] - URGENCY[b])[0] ?? 'no entities')
 }
 

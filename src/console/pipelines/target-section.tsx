@@ -1,19 +1,21 @@
 import type { JSX } from 'preact'
 import { useState } from 'preact/hooks'
 import { useGet, useRights } from '../hooks.js'
-import { Badge, ErrorNotice, number, time } from '../parts/notices.js'
+import { Badge, counted, ErrorNotice, number, time } from '../parts/notices.js'
 import { More } from '../parts/sections.js'
 import { DataTable } from '../parts/table.js'
 import type { EntityStatus, PipelineStatus, PluginSchemas, UnfollowedStatus, Verification } from '../types.js'
 import { scopeOf, useCommands } from './commands.js'
 import { EntityNotices } from './entity-notices.js'
 import { ParkedRows } from './parked-rows.js'
-import { duration, isFailing, POLL_MS, title, total } from './summary.js'
+import { duration, isFailing, lagOf, POLL_MS, title, total } from './summary.js'
 import { VerifyResult } from './verify-result.js'
 
 interface Props {
   /** That of the target in the admin API. */
   readonly path: string
+  /** The source takes requests, so it has no table to compare with. */
+  readonly listens: boolean
   readonly target: PipelineStatus['targets'][number]
   readonly entities: readonly EntityStatus[]
   readonly unfollowed: readonly UnfollowedStatus[]
@@ -26,6 +28,7 @@ const COPYING = {
   other:
     'Every source row is read again and sent as an Insert, in order with the stream. An API that creates a record for each Insert gets duplicates, unless the endpoint keeps its ids.',
 }
+const ONLY_POLLED = '\n\nOf this source, only a polled endpoint can be read again.'
 const VERIFYING =
   'Both tables are read whole and compared, while the stream goes on. Nothing is written. A difference makes the entity "diverged".'
 
@@ -36,7 +39,7 @@ function stateText(entity: EntityStatus): string {
   return `copying ${number(rows)}${total ? ` of ${number(total)}` : ''}${secondsLeft ? `, ${duration(secondsLeft)} left` : ''}`
 }
 
-export function TargetSection({ path, target, entities, unfollowed, reload }: Props): JSX.Element {
+export function TargetSection({ path, listens, target, entities, unfollowed, reload }: Props): JSX.Element {
   const { reads, writes } = useRights()
   const compares = useGet<PluginSchemas[]>(reads ? '/plugins' : undefined).data?.find(
     ({ name }) => name === target.plugin,
@@ -75,12 +78,12 @@ export function TargetSection({ path, target, entities, unfollowed, reload }: Pr
       </Badge>,
       entity.node ? `${entity.lane} on ${entity.node}` : entity.lane,
       number(entity.counts.delivered),
-      duration(entity.lagSeconds),
+      entity.lag && entity.lagSeconds === undefined ? counted(entity.lag, 'row') : duration(lagOf([entity])),
       number(entity.parked),
       writes && (
         <span class="buttons">
-          {compares && button('Verify', 'verify', VERIFYING)}
-          {button('Copy again', 'resync', compares ? COPYING.database : COPYING.other)}
+          {compares && !listens && button('Verify', 'verify', VERIFYING)}
+          {button('Copy again', 'resync', COPYING[compares ? 'database' : 'other'] + (listens ? ONLY_POLLED : ''))}
         </span>
       ),
     ]

@@ -46,7 +46,10 @@ describe.skipIf(lacks('the console for computed columns', 'chromium'))('in a bro
   test('columns, rules and filters are stored as they were entered, and an error is shown at its field', async () => {
     const source = `CREATE TABLE customers (id INTEGER PRIMARY KEY, email TEXT, phone TEXT, ssn TEXT, cents INTEGER);
       INSERT INTO customers VALUES (${BIG}, 'a@example.com', '1', 'secret', 250), (9007199254740992, 'b', '2', 'secret', 1)`
-    const { dir, hub, page, saved } = await editing({ source, target: 'CREATE TABLE customers (id INTEGER PRIMARY KEY)' }, [])
+    const { dir, hub, page, saved } = await editing(
+      { source, target: 'CREATE TABLE customers (id INTEGER PRIMARY KEY)' },
+      [],
+    )
     await page.press('Map a table')
     await page.field('From').selectOption('main.customers')
     await page.field('To').fill('main.x')
@@ -63,7 +66,10 @@ describe.skipIf(lacks('the console for computed columns', 'chromium'))('in a bro
     await page.press('Add a computed column')
     await page.field('Target column').fill('price')
     await page.field('Expression').fill('decimal(cent) / 100')
-    await page.locator('.field', { has: page.field('Expression') }).getByText(/at 1:9.*"cent"/).waitFor()
+    await page
+      .locator('.field', { has: page.field('Expression') })
+      .getByText(/at 1:9.*"cent"/)
+      .waitFor()
     await page.field('Expression').fill('decimal(cents) / 100')
     await page.field('Rows to deliver').selectOption('conditions')
     await page.field('Value').fill(BIG)

@@ -6,7 +6,9 @@ import { startHub } from '../../support/hub.js'
 /** Each setting under a schema, with the control that the form gives it. */
 function controlsIn(schema, path) {
   const control = controlOf(schema)
-  const inner = { group: schema.properties, list: { item: schema.items }, map: { value: schema.additionalProperties } }[control]
+  const inner = { group: schema.properties, list: { item: schema.items }, map: { value: schema.additionalProperties } }[
+    control
+  ]
   return [[path, control], ...Object.entries(inner ?? {}).flatMap(([key, own]) => controlsIn(own, `${path}.${key}`))]
 }
 
@@ -20,5 +22,7 @@ test('every setting has a control of its own kind, and only free-form constants 
   const trees = all.filter(([, control]) => control === 'tree').map(([path]) => path.split('.').slice(-2).join('.'))
   expect(all.length).toBeGreaterThan(300)
   // An agent's `config` is drawn from its plugin's schema, and the rule editor has a text box for `call`.
-  expect(new Set(trees)).toEqual(new Set(['batch.action', 'batch.fields', 'respond.body', 'source.config', 'item.config', 'value.call']))
+  expect(new Set(trees)).toEqual(
+    new Set(['batch.action', 'batch.fields', 'respond.body', 'source.config', 'item.config', 'value.call']),
+  )
 })

@@ -1,7 +1,8 @@
 import { createHmac } from 'node:crypto'
 import { describe, expect, test } from 'vitest'
 import { startApi } from '../../support/api.js'
-import { lacks } from '../../support/basics.js'
+import { lacks, until } from '../../support/basics.js'
+import { onePipeline, sqliteTarget } from '../../support/configs.js'
 import { accessibilityViolations, openPage, signIn } from '../../support/browser.js'
 import { call, startHub } from '../../support/hub.js'
 
@@ -18,7 +19,9 @@ describe.skipIf(lacks("the console's editors of definitions", 'chromium'))('in a
   test('a secret is replaced whole, and consent to a new address covers only the one on screen', async () => {
     const [api, moved] = [await startApi(() => 401), await startApi()]
     const collection = { name: 'crm', baseUrl: api.url, auth: { type: 'Bearer', token: 'old' } }
-    const { hub, page, stored } = await consoleWith('outbound', collection, [{ name: 'ping', headers: [{ name: 'X-Key', value: 'k' }] }])
+    const { hub, page, stored } = await consoleWith('outbound', collection, [
+      { name: 'ping', headers: [{ name: 'X-Key', value: 'k' }] },
+    ])
     await page.follow('crm')
     await page.press('Replace: Token')
     await page.saves()
@@ -65,11 +68,16 @@ describe.skipIf(lacks("the console's editors of definitions", 'chromium'))('in a
 
   test("routes, ids, batches and response rules need no JSON, and a save never erases another's", async () => {
     const bindings = [{ name: 'id', location: 'PATH' }, { name: 'note' }]
-    const { hub, page, stored } = await consoleWith('outbound', { name: 'crm', baseUrl: 'https://crm.example' }, [{ name: 'people', bindings }])
+    const { hub, page, stored } = await consoleWith('outbound', { name: 'crm', baseUrl: 'https://crm.example' }, [
+      { name: 'people', bindings },
+    ])
     await page.follow('POST people')
     for (const section of ['Routes', 'Assigned ids', 'Batches', 'Reading the response']) await page.opens(section)
     await page.field('Send each operation its own way').check()
-    for (const [operation, verb] of [['Update', 'PATCH'], ['Delete', 'DELETE']]) {
+    for (const [operation, verb] of [
+      ['Update', 'PATCH'],
+      ['Delete', 'DELETE'],
+    ]) {
       await page.field(`${operation} has its own request`).check()
       const route = page.group(`Settings: ${operation} has its own request`)
       await page.field('Verb', route).selectOption(verb)
@@ -93,7 +101,10 @@ describe.skipIf(lacks("the console's editors of definitions", 'chromium'))('in a
     await page.getByRole('alert').getByText('would be rounded').waitFor()
     await page.field('Equals').fill('42')
 
-    await hub.admin('PUT', '/api-agent/endpoints/crm.people', { ...(await stored('endpoints/crm.people')), description: 'Theirs' })
+    await hub.admin('PUT', '/api-agent/endpoints/crm.people', {
+      ...(await stored('endpoints/crm.people')),
+      description: 'Theirs',
+    })
     await page.press('Save')
     await page.press('Add my changes to theirs')
     await page.sees('Set: Description')
@@ -105,6 +116,49 @@ describe.skipIf(lacks("the console's editors of definitions", 'chromium'))('in a
       batch: { envelope: 'records', fields: { allOrNone: false }, results: {} },
       answers: [{ field: 'code', equals: 42, outcome: 'retry' }],
     })
+    expect(page.errors).toEqual([])
+  })
+
+  test('a polled endpoint and a CSV endpoint are made with controls alone, and work', async () => {
+    const api = await startApi(({ url }) => ({ body: url.includes('after=2') ? { data: [{ id: 2 }] } : { data: [{ id: 1 }], next: '2' } }))
+    const collection = { name: 'crm', baseUrl: api.url }
+    const hub = await startHub({ admin: { port: 0 }, pipelines: [] })
+    await hub.admin('POST', '/api-tokens', { name: 'office', permissionScopes: ['gluesync.https_agent'] })
+    await hub.admin('POST', '/api-agent/inbound/collections', collection)
+    const page = await openPage()
+    await signIn(page, hub)
+    await page.follow('Inbound')
+    const begin = async (name, sample) => {
+      await page.follow('+ New endpoint')
+      await page.heading('New endpoint')
+      await page.field('Name').fill(name)
+      await page.field('Sample payload').fill(sample)
+      await page.press('Propose bindings')
+      await page.field('Binding 1').waitFor()
+    }
+
+    await begin('prices', '{"price": 1.5}')
+    await page.opens('Body, bulk and CSV')
+    await page.field('Body').selectOption('CSV')
+    await page.field('Say how CSV files are written').check()
+    await page.field('Decimal mark').selectOption(',')
+    await page.field('Sample payload').fill('sku;price\na;1.234,5')
+    await page.field('The row').getByText('1234.5').waitFor()
+    await page.press('Save')
+    await page.heading('crm / prices')
+
+    await begin('people', '{"id": 1}')
+    await page.opens('Polling')
+    await page.field('Fetch rows from an API').check()
+    await page.field('Field that lists the items').fill('data')
+    await page.field('Say how to reach the next page').check()
+    await page.field('Cursor field').fill('next')
+    await page.field('Cursor parameter').fill('after')
+    await page.press('Save')
+    await page.heading('crm / people')
+    const source = { plugin: 'courier', config: { inboundPort: 0, inboundCollection: 'crm' } }
+    await hub.admin('POST', '/pipelines', onePipeline(source, [sqliteTarget([{ source: 'crm.people', target: 'main.people' }])]).pipelines[0])
+    await until(async () => (await hub.entities())[0].counts.delivered === 2)
     expect(page.errors).toEqual([])
   })
 
@@ -125,8 +179,12 @@ describe.skipIf(lacks("the console's editors of definitions", 'chromium'))('in a
     const source = { plugin: 'courier', config: { inboundPort: 0, inboundCollection: 'renamed' } }
     const { url } = (await hub.admin('POST', '/pipelines', { name: 'p', source })).json.source
     const body = '{"ref": "main"}'
-    const signed = (secret) => ({ 'x-hub-signature-256': `sha256=${createHmac('sha256', secret).update(body).digest('hex')}` })
-    const statuses = ['old', 'new'].map(async (secret) => (await call(`${url}/hooks/push`, { body, headers: signed(secret) })).status)
+    const signed = (secret) => ({
+      'x-hub-signature-256': `sha256=${createHmac('sha256', secret).update(body).digest('hex')}`,
+    })
+    const statuses = ['old', 'new'].map(
+      async (secret) => (await call(`${url}/hooks/push`, { body, headers: signed(secret) })).status,
+    )
     expect(await Promise.all(statuses)).toEqual([401, 202])
 
     await page.follow('Access')

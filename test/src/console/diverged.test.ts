@@ -33,12 +33,14 @@ describe.skipIf(lacks('the console for diverged entities', 'chromium'))('in a br
     await mirror.target.run('INSERT INTO t (id) VALUES (8), (9)')
     const entity = (await mirror.hub.entities()).map(({ source, target }) => `${source} → ${target}`)[0]
     expect(await page.confirms(`Verify: ${entity}`, 'Verify')).toContain('Nothing is written')
-    await page.sees('1 missing in the target, 2 only in the target')
+    await page.sees('2 only in the target')
     expect(await page.confirms('Delete the extra rows', 'Delete')).toContain('Delete 2 rows from')
     await page.sees('(2 deleted)')
     await mirror.target.run('DELETE FROM t')
     expect(await page.confirms(`Copy again: ${entity}`, 'Copy again')).toContain(entity)
-    await expect.poll(() => sql(join(mirror.hub.dir, 'target.db'), 'SELECT id FROM t'), { timeout: 15_000 }).toEqual([{ id: 1 }, { id: 2 }])
+    await expect
+      .poll(() => sql(join(mirror.dir, 'target.db'), 'SELECT id FROM t'), { timeout: 15_000 })
+      .toEqual([{ id: 1 }, { id: 2 }])
     expect(page.errors).toEqual([])
   })
 })

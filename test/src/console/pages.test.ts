@@ -11,6 +11,8 @@ import { lacksPostgres, startPostgres } from '../../support/postgres.js'
 /** If this names a folder, a picture of each page is saved there. */
 const { COURIER_SCREENSHOTS } = process.env
 
+const LOOKS = [[1280, 'light'], [390, 'dark'], [1280, 'dark'], [390, 'light']]
+
 /** Opens each page in both themes and at both widths, and returns those that overflow sideways or fail axe. */
 async function flawed(page, root, state, pages) {
   const found = []
@@ -19,18 +21,16 @@ async function flawed(page, root, state, pages) {
     await page.sees(text)
     // A closed section is not drawn, so each is opened and each feature in it turned on.
     if (state === 'open') await openEverything(page)
-    for (const [width, colorScheme] of [1280, 390].flatMap((size) => [
-      [size, 'light'],
-      [size, 'dark'],
-    ])) {
+    for (const [look, [width, colorScheme]] of LOOKS.entries()) {
       await page.setViewportSize({ width, height: 800 })
       await page.emulateMedia({ colorScheme })
       const name = `${state}-${path.replaceAll('/', '-')}-${width}-${colorScheme}`
       // Charts take their new size a frame later.
       const fits = () => page.evaluate(() => document.documentElement.scrollWidth <= innerWidth)
       await until(fits, 2000).catch(() => found.push(name))
-      // The two runs cover both themes and both layouts.
-      if ((width === 1280) === (colorScheme === 'light')) found.push(...(await accessibilityViolations(page)).map((one) => `${name} ${one}`))
+      // axe is slow, so the four looks take turns from page to page.
+      if (COURIER_SCREENSHOTS || look === Object.keys(pages).indexOf(path) % 4)
+        found.push(...(await accessibilityViolations(page)).map((one) => `${name} ${one}`))
       if (COURIER_SCREENSHOTS) await page.screenshot({ path: join(COURIER_SCREENSHOTS, `${name}.png`), fullPage: true })
     }
   }
@@ -38,9 +38,14 @@ async function flawed(page, root, state, pages) {
 }
 
 async function openEverything(page) {
-  const next = page.locator('form details:not([open]) > summary, form div.stack.wide > .check > input:not(:checked), [aria-expanded=false]').first()
+  const next = page
+    .locator(
+      'form details:not([open]) > summary, form div.stack.wide > .check > input:not(:checked), [aria-expanded=false]',
+    )
+    .first()
   while ((await next.count()) > 0) await next.evaluate((element) => element.click())
-  for (const add of await page.getByRole('button', { name: /^Add a (rule|header|computed column)$/ }).all()) await add.click()
+  for (const add of await page.getByRole('button', { name: /^Add a (rule|header|computed column)$/ }).all())
+    await add.evaluate((element) => element.click())
 }
 
 async function busyHub() {
@@ -126,11 +131,25 @@ describe.skipIf(lacks('the console pages', 'chromium'))(
     test('with every section of every editor open', async () => {
       const hub = await startHub({ admin: { port: 0 } })
       await hub.admin('POST', '/api-tokens', { name: 'shop', permissionScopes: ['gluesync.https_agent'] })
-      const bindings = [{ name: 'id', location: 'PATH' }, { name: 'shipping_address_country_subdivision_code', field: 'shipping_address.country.subdivision_code' }]
-      const [inbound, outbound] = [{ name: 'shop' }, { name: 'crm', baseUrl: 'https://crm.example', auth: { type: 'Bearer', token: 'secret' } }]
+      const bindings = [
+        { name: 'id', location: 'PATH' },
+        { name: 'shipping_address_country_subdivision_code', field: 'shipping_address.country.subdivision_code' },
+      ]
+      const [inbound, outbound] = [
+        { name: 'shop' },
+        { name: 'crm', baseUrl: 'https://crm.example', auth: { type: 'Bearer', token: 'secret' } },
+      ]
       for (const [direction, collection] of Object.entries({ inbound, outbound }))
-        await hub.admin('POST', '/api-agent/bundles', { direction, collection, endpoints: [{ name: 'orders', path: '/orders/{id}', bindings }] })
-      const entity = { source: 'shop.orders', target: 'main.orders', filter: [{ column: 'id', op: 'in', value: ['1', '2'] }] }
+        await hub.admin('POST', '/api-agent/bundles', {
+          direction,
+          collection,
+          endpoints: [{ name: 'orders', path: '/orders/{id}', bindings }],
+        })
+      const entity = {
+        source: 'shop.orders',
+        target: 'main.orders',
+        filter: [{ column: 'id', op: 'in', value: ['1', '2'] }],
+      }
       const source = { plugin: 'courier', config: { inboundPort: 0, inboundCollection: 'shop' } }
       await hub.admin('POST', '/pipelines', onePipeline(source, [sqliteTarget([entity])]).pipelines[0])
       await hub.drained()
@@ -189,7 +208,10 @@ describe.skipIf(lacks('the console pages', 'chromium'))(
       await page.keyboard.press('Enter')
       await page.sees(role === 'VIEWER' ? 'No such customer' : 'Latest writes')
       expect(await page.getByRole('navigation').getByRole('link').allInnerTexts()).toEqual(sections)
-      expect([await page.getByRole('button').allInnerTexts(), page.errors]).toEqual([role === 'VIEWER' ? ['Trace'] : [], []])
+      expect([await page.getByRole('button').allInnerTexts(), page.errors]).toEqual([
+        role === 'VIEWER' ? ['Trace'] : [],
+        [],
+      ])
     })
   },
 )

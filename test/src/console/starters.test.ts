@@ -27,7 +27,10 @@ describe.skipIf(lacks("the console's ways to start", 'chromium'))('in a browser'
     await hub.drained('events')
     await until(() => sql(join(dir, 'events.db'), 'SELECT * FROM events').length === 1)
 
-    sql(join(dir, 'crm.db'), `CREATE TABLE people (id INTEGER PRIMARY KEY, "full name" TEXT); INSERT INTO people VALUES (1, 'Ada')`)
+    sql(
+      join(dir, 'crm.db'),
+      `CREATE TABLE people (id INTEGER PRIMARY KEY, "full name" TEXT); INSERT INTO people VALUES (1, 'Ada')`,
+    )
     await page.follow('Pipelines')
     await page.follow('Send a table to an API')
     await page.field('Database file').fill('crm.db')

@@ -9,7 +9,9 @@ import { lacksPostgres, startPostgres } from '../../support/postgres.js'
 describe.skipIf(lacks("a pipeline's page", 'chromium'))('in a browser', { timeout: 90_000 }, () => {
   test('a dialog discards the row that it names while the list moves, and rows page and are traced', async () => {
     const api = await startApi(() => 422)
-    const hub = await startHub(onePipeline(httpSource(), [httpTarget(api, orderEntities('crm.orders'), { delivery: { onRejected: 'park' } })]))
+    const hub = await startHub(
+      onePipeline(httpSource(), [httpTarget(api, orderEntities('crm.orders'), { delivery: { onRejected: 'park' } })]),
+    )
     for (let id = 1; id <= 23; id++) await hub.send('POST', `/shop/orders/${id}`, { note: `note ${id}` })
     await until(async () => (await hub.parked()).length === 23)
     const page = await openPage()
@@ -40,20 +42,28 @@ describe.skipIf(lacks("a pipeline's page", 'chromium'))('in a browser', { timeou
     expect([(await points()) >= 3, page.errors]).toEqual([true, []])
   })
 
-  test.skipIf(lacksPostgres('a copy of a pipeline'))("a copy of a PostgreSQL pipeline keeps the original's URL", async () => {
-    const server = await startPostgres()
-    onTestFinished(server.remove)
-    const target = { name: 'db', plugin: 'postgres', config: { url: server.url('postgres') }, entities: orderEntities('public.orders') }
-    const hub = await startHub(onePipeline(httpSource(), [target]))
-    await hub.drained()
-    const page = await openPage()
-    await signIn(page, hub)
-    await page.getByRole('heading', { name: 'p', exact: true }).click()
-    await page.follow('Make a copy')
-    await page.sees('The mapping is valid')
-    await page.press('Create pipeline')
-    await page.heading('p-copy')
-    await hub.drained('p-copy')
-    expect([(await hub.entities('p-copy')).length, page.errors]).toEqual([3, []])
-  })
+  test.skipIf(lacksPostgres('a copy of a pipeline'))(
+    "a copy of a PostgreSQL pipeline keeps the original's URL",
+    async () => {
+      const server = await startPostgres()
+      onTestFinished(server.remove)
+      const target = {
+        name: 'db',
+        plugin: 'postgres',
+        config: { url: server.url('postgres') },
+        entities: orderEntities('public.orders'),
+      }
+      const hub = await startHub(onePipeline(httpSource(), [target]))
+      await hub.drained()
+      const page = await openPage()
+      await signIn(page, hub)
+      await page.getByRole('heading', { name: 'p', exact: true }).click()
+      await page.follow('Make a copy')
+      await page.sees('The mapping is valid')
+      await page.press('Create pipeline')
+      await page.heading('p-copy')
+      await hub.drained('p-copy')
+      expect([(await hub.entities('p-copy')).length, page.errors]).toEqual([3, []])
+    },
+  )
 })
