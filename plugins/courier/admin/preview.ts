@@ -18,7 +18,7 @@ import { type BindingError, Problem } from '../source/problem.js'
 import { InboundRequest } from '../source/request.js'
 import { endpointFor, Router } from '../source/router.js'
 import { sampleRequest } from '../source/samples.js'
-import { withSenderDefaults } from '../source/senders/sender.js'
+import { acceptedStatuses, withSenderDefaults } from '../source/senders/sender.js'
 import { checkInboundEndpoint } from '../source/validate.js'
 import { validatedParent } from './draft-endpoint.js'
 import { proposalRoute } from './proposals.js'
@@ -89,7 +89,11 @@ export const previewRoutes: AdminRoute[] = [
         const [sent, bytes] = [Object.fromEntries(onTheWire), Buffer.from(body)]
         const inbound = new InboundRequest(pathValues, query, sent, bytes, await partsOf(sent, bytes))
         const compiled = endpointFor(group, inbound)
-        if (!compiled) return respond({ status: 200, detail: 'It doesn\'t match "when", so it would be ignored.' })
+        if (!compiled)
+          return respond({
+            status: endpoint.respond?.status ?? 200,
+            detail: 'It doesn\'t match "when", so it would be ignored.',
+          })
         const rows = compiled.bind(inbound, masks && !collection.verify).map(({ op, row }) => {
           const shown = Object.keys(row).map((name) => [
             name,
@@ -97,7 +101,7 @@ export const previewRoutes: AdminRoute[] = [
           ])
           return { op, row: Object.fromEntries(shown) }
         })
-        return respond({ status: endpoint.respond?.status ?? 202, rows })
+        return respond({ status: acceptedStatuses(collection, endpoint)[0] ?? 202, rows })
       } catch (error) {
         if (!(error instanceof Problem)) throw error
         const hint = error.status === 404 ? ` It starts with /${basePathOf(collection)}.` : ''

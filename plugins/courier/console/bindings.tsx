@@ -141,7 +141,11 @@ function Binding(props: Props & { item: Item<BindingDraft>; index: number }): JS
       <Messages messages={useErrorsAt(cursor.path, true)} />
       {open && (
         <fieldset class="nested" aria-label={`Settings of ${name}`}>
-          <Settings schema={schema} cursor={cursor} only={[...others.filter((setting) => !NOTES.includes(setting)), ...NOTES]} />
+          <Settings
+            schema={schema}
+            cursor={cursor}
+            only={[...others.filter((setting) => !NOTES.includes(setting)), ...NOTES]}
+          />
         </fieldset>
       )}
     </div>

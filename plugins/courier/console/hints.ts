@@ -53,7 +53,8 @@ const CREDENTIALS: Hints = {
   'auth.refreshOn': oauth('Statuses that mean an expired token', { help: 'Default: 401.', item: 'a status' }),
   sign: 'Sign each request',
   'sign.secret': 'Signing secret',
-  tls: 'Use client certificates or private authorities',
+  tls: { label: 'Use client certificates or private authorities', help: '' },
+  baseUrl: { help: 'An http or https URL, which may have a path.' },
 }
 
 export const SENDERS: Readonly<Record<string, string>> = {
@@ -172,7 +173,10 @@ const INBOUND: Hints = {
 }
 
 const route = (operation: string): Hint => ({ label: `${operation} has its own request` })
-const ROUTE_BATCH: Hint = { label: 'Batches', options: { '': "As the endpoint's", false: 'None', own: 'Of another shape' } }
+const ROUTE_BATCH: Hint = {
+  label: 'Batches',
+  options: { '': "As the endpoint's", false: 'None', own: 'Of another shape' },
+}
 const ROUTE_BINDINGS: Hint = { label: 'Send only these bindings', help: 'With none ticked, all are sent.' }
 
 const OUTBOUND: Hints = {

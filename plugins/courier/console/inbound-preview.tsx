@@ -136,12 +136,10 @@ function PreviewedRow({
       </p>
     )
   }
-  // Each sender has its own response for success.
-  const response = signedBy ? 'the request would be taken' : `the response would be ${status}`
   return (
     <figure class="stack" aria-label="The row">
       <p class="notice good">
-        {caller}, {response}. It gives{' '}
+        {caller}, the response would be {status}. It gives{' '}
         {rows.length === 1 ? `this ${first.op}` : `${rows.length} rows. The first is this ${first.op}`}.
       </p>
       <RowValues row={first.row} />

@@ -2,6 +2,7 @@
 import type { JSX } from 'preact'
 import { bound, type Cursor } from '../drafts/cursor.js'
 import { useErrorsAt } from '../drafts/field-errors.js'
+import { isSame } from '../drafts/merge.js'
 import { Checkbox, type Labels, Messages, Select, TextArea, TextInput } from '../parts/inputs.js'
 import { Checkboxes, Fieldset, More } from '../parts/sections.js'
 import { isValues, type Schema, type Values } from '../types.js'
@@ -55,7 +56,8 @@ export function Settings(props: Props): JSX.Element {
 export function SettingsSection({ title, ...props }: Props & { title: string }): JSX.Element | null {
   const hints = useHints()
   const cursors = namesOf(props).map((name) => props.cursor.as<Values>().at(name))
-  const isSet = ({ value }: Cursor): boolean => value !== undefined && JSON.stringify(value) !== '[]'
+  const defaults = namesOf(props).map((name) => props.schema.properties?.[name]?.default ?? [])
+  const isSet = ({ value }: Cursor, index: number): boolean => value !== undefined && !isSame(value, defaults[index])
   const note = cursors.filter(isSet).map(({ path }) => labelOf(hints, path))
   return cursors.length === 0 ? null : (
     <More

@@ -46,7 +46,9 @@ export function useTables(
   const agentsOf = (pipeline: PipelineDraft | undefined): AgentDraft[] =>
     [(role === 'source' ? pipeline?.source : pipeline?.targets) ?? []].flat().filter((other) => other.plugin === plugin)
   // A saved agent's secrets are masked here, so the hub must use its own.
-  const stored = hasMask(config) ? agentsOf(saved).find(({ name }) => role === 'source' || name === agent.name) : undefined
+  const stored = hasMask(config)
+    ? agentsOf(saved).find(({ name }) => role === 'source' || name === agent.name)
+    : undefined
   const { discoversWhileTyping } = findPlugin(useOptions().plugins, plugin) ?? {}
   const isSafe =
     stored !== undefined ||

@@ -7,11 +7,10 @@ import { WithHints } from '../forms/hints.js'
 import { Settings, SettingsSection } from '../forms/settings.js'
 import { EditButton, Messages, Select, TextInput } from '../parts/inputs.js'
 import { More } from '../parts/sections.js'
-import { findPlugin, useOptions } from '../plugin.js'
 import type { Schema, Table } from '../types.js'
 import type { Discovery } from './agent-form.js'
-import { companionEntity } from './column-rules.js'
 import { Columns } from './columns.js'
+import { Companions, StillCopied } from './companions.js'
 import { EntityPreviewPanel, type PreviewSubject, useEntityPreview } from './entity-preview.js'
 import { Filter } from './filter.js'
 import { type EntityDraft, findTable, shownName, type TableName, type TargetDraft, tableNameOf } from './model.js'
@@ -74,6 +73,12 @@ function EntityForm(props: FormProps): JSX.Element {
   const [from, to] = [findTable(sourceTables.tables, entity.source), findTable(targetTables.tables, entity.target)]
   const isReady = from && (to || newTableSchema) && sourceTables.found && targetTables.found
   const preview = useEntityPreview({ ...props, target: props.target.value, entity: cursor }, isReady ? from : undefined)
+  const shared = {
+    entity,
+    entities: props.target.at('entities'),
+    plugin: props.source.plugin,
+    tables: sourceTables.tables,
+  }
   const errors = [...useContext(FieldErrors), ...preview.errors]
   const names = (table: Table | undefined): { choices: string[] | undefined } => ({
     choices: table?.columns.map(({ name }) => name),
@@ -91,9 +96,10 @@ function EntityForm(props: FormProps): JSX.Element {
         {isPatternDraft(entity) ? (
           <Settings schema={schema} cursor={cursor} only={['exclude']} />
         ) : (
-          <Companions {...props} from={from} />
+          <Companions {...shared} />
         )}
         <Columns entity={cursor} schema={schema} source={from} target={to} creates={newTableSchema !== undefined} />
+        <StillCopied {...shared} />
         <div class="cards two">
           <Filter cursor={cursor.at('filter')} schema={schema.properties?.filter?.items ?? {}} source={from} />
           <Settings schema={schema} cursor={cursor} only={['operations']} />
@@ -173,28 +179,5 @@ function TableNames({ item: { cursor }, sourceTables, targetTables, newTableSche
         <Select {...to} none="Choose a table" options={names(targetTables)} />
       )}
     </>
-  )
-}
-
-/** Offers to map the tables that hold the same rows' updates and deletes. */
-function Companions({
-  item,
-  target,
-  source,
-  sourceTables,
-  from,
-}: FormProps & { from: Table | undefined }): JSX.Element | null {
-  const { companionsOf } = findPlugin(useOptions().plugins, source.plugin) ?? {}
-  const isMapped = (table: Table): boolean =>
-    target.value.entities?.some((other) => findTable([table], other.source)) ?? false
-  const missing = (from && companionsOf?.(from, sourceTables.tables).filter((table) => !isMapped(table))) ?? []
-  if (missing.length === 0) return null
-  const added = missing.map((table) => companionEntity(item.cursor.value, table))
-  return (
-    <p class="notice warn bar">
-      {added.map((entity) => shownName(entity.source)).join(' and ')} change the same rows, and no table here takes
-      that.
-      <EditButton text="Map them here too" onClick={() => append(target.at('entities'), ...added)} />
-    </p>
   )
 }

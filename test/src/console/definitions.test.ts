@@ -2,8 +2,8 @@ import { createHmac } from 'node:crypto'
 import { describe, expect, test } from 'vitest'
 import { startApi } from '../../support/api.js'
 import { lacks, until } from '../../support/basics.js'
-import { onePipeline, sqliteTarget } from '../../support/configs.js'
 import { accessibilityViolations, openPage, signIn } from '../../support/browser.js'
+import { onePipeline, sqliteTarget } from '../../support/configs.js'
 import { call, startHub } from '../../support/hub.js'
 
 async function consoleWith(direction, collection, endpoints) {
@@ -120,7 +120,9 @@ describe.skipIf(lacks("the console's editors of definitions", 'chromium'))('in a
   })
 
   test('a polled endpoint and a CSV endpoint are made with controls alone, and work', async () => {
-    const api = await startApi(({ url }) => ({ body: url.includes('after=2') ? { data: [{ id: 2 }] } : { data: [{ id: 1 }], next: '2' } }))
+    const api = await startApi(({ url }) => ({
+      body: url.includes('after=2') ? { data: [{ id: 2 }] } : { data: [{ id: 1 }], next: '2' },
+    }))
     const collection = { name: 'crm', baseUrl: api.url }
     const hub = await startHub({ admin: { port: 0 }, pipelines: [] })
     await hub.admin('POST', '/api-tokens', { name: 'office', permissionScopes: ['gluesync.https_agent'] })
@@ -157,7 +159,11 @@ describe.skipIf(lacks("the console's editors of definitions", 'chromium'))('in a
     await page.press('Save')
     await page.heading('crm / people')
     const source = { plugin: 'courier', config: { inboundPort: 0, inboundCollection: 'crm' } }
-    await hub.admin('POST', '/pipelines', onePipeline(source, [sqliteTarget([{ source: 'crm.people', target: 'main.people' }])]).pipelines[0])
+    await hub.admin(
+      'POST',
+      '/pipelines',
+      onePipeline(source, [sqliteTarget([{ source: 'crm.people', target: 'main.people' }])]).pipelines[0],
+    )
     await until(async () => (await hub.entities())[0].counts.delivered === 2)
     expect(page.errors).toEqual([])
   })

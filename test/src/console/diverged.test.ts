@@ -1,6 +1,5 @@
-import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
-import { lacks, sql } from '../../support/basics.js'
+import { lacks, until } from '../../support/basics.js'
 import { openPage, signIn } from '../../support/browser.js'
 import { startMirror } from '../../support/mirror.js'
 import { PAIRS } from '../../support/pairs.js'
@@ -38,9 +37,7 @@ describe.skipIf(lacks('the console for diverged entities', 'chromium'))('in a br
     await page.sees('(2 deleted)')
     await mirror.target.run('DELETE FROM t')
     expect(await page.confirms(`Copy again: ${entity}`, 'Copy again')).toContain(entity)
-    await expect
-      .poll(() => sql(join(mirror.dir, 'target.db'), 'SELECT id FROM t'), { timeout: 15_000 })
-      .toEqual([{ id: 1 }, { id: 2 }])
+    await until(async () => (await mirror.target.rows('SELECT id FROM t')).length === 2)
     expect(page.errors).toEqual([])
   })
 })

@@ -11,7 +11,12 @@ import { lacksPostgres, startPostgres } from '../../support/postgres.js'
 /** If this names a folder, a picture of each page is saved there. */
 const { COURIER_SCREENSHOTS } = process.env
 
-const LOOKS = [[1280, 'light'], [390, 'dark'], [1280, 'dark'], [390, 'light']]
+const LOOKS = [
+  [1280, 'light'],
+  [390, 'dark'],
+  [1280, 'dark'],
+  [390, 'light'],
+]
 
 /** Opens each page in both themes and at both widths, and returns those that overflow sideways or fail axe. */
 async function flawed(page, root, state, pages) {

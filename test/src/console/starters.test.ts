@@ -8,24 +8,36 @@ import { lacks, sql, tempDir, until } from '../../support/basics.js'
 import { openPage, signIn } from '../../support/browser.js'
 import { startHub } from '../../support/hub.js'
 
+/** Reaches a control with the Tab key alone. */
+async function tabTo(page, control) {
+  for (let presses = 0; !(await control.evaluate((element) => element === document.activeElement)); presses++) {
+    expect(presses).toBeLessThan(60)
+    await page.keyboard.press('Tab')
+  }
+}
+
+const enter = (page, control) => tabTo(page, control).then(() => page.keyboard.press('Enter'))
+
 describe.skipIf(lacks("the console's ways to start", 'chromium'))('in a browser', { timeout: 90_000 }, () => {
-  test('each way to start leads to a delivered row, and the export holds all three', async () => {
+  test('each way to start leads to a delivered row, the last by keyboard, and the export holds all three', async () => {
     const [api, dir] = [await startApi(), tempDir()]
     const hub = await startHub({ admin: { port: 0 }, pipelines: [] }, { dir })
     const page = await openPage()
     await signIn(page, hub)
 
     await page.getByRole('link', { name: /^Receive webhooks/ }).click()
-    await page.field('Sample payload').fill('{"id": 7, "total": 12.5}')
+    await page.field('Sample payload').fill('{"id": 7, "total": 12.5, "ssn": "1"}')
     await page.press('Continue')
     await page.sees('"Database file" is missing')
     await page.field('Database file').fill('events.db')
     await page.press('Continue')
     await page.field('Port').fill('0')
+    await page.field('Keep ssn').first().uncheck()
+    await page.press('Leave that out there too')
     await page.press('Create pipeline')
     await promisify(exec)(`${await page.field('As a curl line').locator('pre').innerText()} --fail --noproxy '*'`)
     await hub.drained('events')
-    await until(() => sql(join(dir, 'events.db'), 'SELECT * FROM events').length === 1)
+    expect(sql(join(dir, 'events.db'), 'SELECT * FROM events').map(Object.keys)).toEqual([['id', 'total']])
 
     sql(
       join(dir, 'crm.db'),
@@ -48,12 +60,13 @@ describe.skipIf(lacks("the console's ways to start", 'chromium'))('in a browser'
     await page.press('Pause')
     await page.sees('Resume')
 
-    await page.follow('Pipelines')
-    await page.follow('Copy a database')
-    await page.field('Database file', page.region('From')).fill('crm.db')
-    await page.field('Database file', page.region('To')).fill('copy.db')
-    await page.press('Continue')
-    await page.press('Create pipeline')
+    await enter(page, page.getByRole('link', { name: 'Pipelines' }))
+    await enter(page, page.getByRole('link', { name: 'Copy a database' }))
+    await tabTo(page, page.field('Database file', page.region('From')))
+    await page.keyboard.type('crm.db')
+    await tabTo(page, page.field('Database file', page.region('To')))
+    await page.keyboard.type('copy.db\n')
+    await enter(page, page.getByRole('button', { name: 'Create pipeline' }))
     await page.sees('main.people → main.people')
     await hub.drained('copy')
     expect(sql(join(dir, 'copy.db'), 'SELECT * FROM people')).toEqual([{ id: 1, 'full name': 'Ada' }])
