@@ -41,7 +41,7 @@ export function useGet<T>(path: string | undefined, everyMs?: number): Fetched<T
 export interface Live<T> {
   readonly data?: T | undefined
   readonly error?: Error | undefined
-  /** The data or the error is still that of an earlier input. */
+  /** The data is still that of an earlier input. An earlier input's error is dropped, since it may have been corrected. */
   readonly pending: boolean
 }
 
@@ -64,7 +64,8 @@ export function useLive<T>(input: string | undefined, task: () => Promise<T>): L
       clearTimeout(timer)
     }
   }, [input])
-  return input === undefined ? { pending: false } : { ...state, pending: state.input !== input }
+  if (input === undefined) return { pending: false }
+  return state.input === input ? { ...state, pending: false } : { data: state.data, pending: true }
 }
 
 export interface Action {

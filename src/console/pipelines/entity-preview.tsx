@@ -4,6 +4,7 @@ import { api } from '../api.js'
 import type { Cursor } from '../drafts/cursor.js'
 import { type FieldError, liveErrors } from '../drafts/field-errors.js'
 import { unfinishedIn } from '../drafts/unfinished.js'
+import { useHints, worded } from '../forms/hints.js'
 import { useLive } from '../hooks.js'
 import { TextInput } from '../parts/inputs.js'
 import { Code, requestText } from '../parts/notices.js'
@@ -75,14 +76,17 @@ export function useEntityPreview(
 export function EntityPreviewPanel({ preview, table }: { preview: Preview; table: Table }): JSX.Element {
   const { rows, errors, pending, typed, setTyped } = preview
   const [first] = rows ?? []
+  const hints = useHints()
+  // These boxes are inside the editor's form, where Enter would save the pipeline.
+  const ignoreEnter = (event: KeyboardEvent): void => void (event.key === 'Enter' && event.preventDefault())
   return (
     <div class="stack preview" aria-busy={pending}>
       <h4>
         Preview <small>Nothing is saved or sent.</small>
       </h4>
-      {errors.map(({ message }) => (
+      {errors.map(({ path, message }) => (
         <p key={message} class="notice warn">
-          {message}
+          {worded(hints, path, message)}
         </p>
       ))}
       {rows?.length === 0 && (
@@ -109,7 +113,7 @@ export function EntityPreviewPanel({ preview, table }: { preview: Preview; table
         </div>
       )}
       <More title="Try a row of your own">
-        <div class="fields">
+        <fieldset class="fields" aria-label="Your row" onKeyDown={ignoreEnter}>
           {table.columns.map(({ name }) => (
             <TextInput
               key={name}
@@ -119,7 +123,7 @@ export function EntityPreviewPanel({ preview, table }: { preview: Preview; table
               onChange={(text) => setTyped(new Map(typed).set(name, text))}
             />
           ))}
-        </div>
+        </fieldset>
       </More>
     </div>
   )

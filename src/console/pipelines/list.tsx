@@ -97,7 +97,7 @@ function PipelineCard({ pipeline }: { pipeline: PipelineStatus }): JSX.Element {
   const { name, source, targets, entities } = pipeline
   const parked = total(entities, (entity) => entity.parked)
   const error = source.trouble ?? entities.find(isFailing)?.error
-  const warning = entities.find(({ state }) => state === 'diverged')?.error ?? pipeline.unfollowed?.[0]?.reason
+  const [warning] = pipeline.attention
   return (
     <a class="card" href={url`#/pipelines/${name}`}>
       <header class="bar">

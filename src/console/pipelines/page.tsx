@@ -88,7 +88,7 @@ export function PipelinePage({ name }: { name: string }): JSX.Element {
           reload={reload}
         />
       ))}
-      {reads && <TraceSearch pipeline={name} />}
+      {reads && <TraceSearch pipeline={name} resends={writes && source.url === undefined} />}
     </>
   )
 }

@@ -37,10 +37,10 @@ const URGENCY: Readonly<Record<State, number>> = {
 }
 
 /** Returns the state, among those of a pipeline's tables, that most needs attention. */
-export function stateOf({ source, entities, unfollowed }: PipelineStatus): State | 'no entities' {
+export function stateOf({ source, entities, unfollowed, attention }: PipelineStatus): State | 'no entities' {
   const states: State[] = entities.map(({ state }) => state)
   if (unfollowed) states.push('not followed')
-  if (entities.some(({ parked }) => parked > 0)) states.push('needs attention')
+  if (attention.length > 0) states.push('needs attention')
   return source.trouble ? 'error' : (states.sort((a, b) => URGENCY[a] - URGENCY[b])[0] ?? 'no entities')
 }
 

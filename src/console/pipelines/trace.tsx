@@ -1,7 +1,9 @@
 import type { JSX } from 'preact'
 import { useState } from 'preact/hooks'
 import { api, url } from '../api.js'
+import { MASK } from '../drafts/unfinished.js'
 import { useAction } from '../hooks.js'
+import { confirm } from '../parts/dialog.js'
 import { Form, TextInput } from '../parts/inputs.js'
 import { Badge, ErrorNotice, time } from '../parts/notices.js'
 import { DataTable } from '../parts/table.js'
@@ -14,13 +16,22 @@ function queryOf(text: string): string {
   return sequence ? url`sequence=${sequence}` : keyQuery(text.includes('=') ? text : `id=${text}`)
 }
 
-/** Says where each change of one key is. */
-export function TraceSearch({ pipeline }: { pipeline: string }): JSX.Element {
+/** Says where each change of one key is. With `resends`, it offers to read a delivered row from its database again. */
+export function TraceSearch({ pipeline, resends }: { pipeline: string; resends: boolean }): JSX.Element {
   const [text, setText] = useState('')
   const [trace, setTrace] = useState<Trace>()
+  const [resent, setResent] = useState('')
   const action = useAction()
+  const resend = async ({ agent, source, key }: Trace['changes'][number]): Promise<void> => {
+    const name = `${source} ${keyText(key)}`
+    const body = `The row is read as it is now, and sent to ${agent} as an Insert with a new idempotency key, by each entity that reads ${source}.`
+    if (!(await confirm({ title: `Send ${name} again?`, body, action: 'Send again' }))) return
+    await api('POST', url`/pipelines/${pipeline}/agents/${agent}/resync`, { table: source, key })
+    setResent(`${name} will be sent again if the source still has it. Trace it to see when.`)
+  }
   const search = async (): Promise<void> => {
     setTrace(undefined)
+    setResent('')
     setTrace(await api<Trace>('GET', `${url`/pipelines/${pipeline}/trace`}?${queryOf(text.trim())}`))
   }
   const rows = (trace?.changes ?? []).map((change, index) => {
@@ -33,6 +44,13 @@ export function TraceSearch({ pipeline }: { pipeline: string }): JSX.Element {
       <Badge key="state" state={state} />,
       at && time(at),
       details.filter(Boolean).join(' '),
+      resends && state === 'delivered' && op !== 'Delete' && key && !Object.values(key).includes(MASK) && (
+        <span class="buttons">
+          <button type="button" class="quiet" onClick={() => action.run(() => resend(change))}>
+            Send again
+          </button>
+        </span>
+      ),
     ]
     return { key: index, cells }
   })
@@ -57,14 +75,14 @@ export function TraceSearch({ pipeline }: { pipeline: string }): JSX.Element {
       {rows.length > 0 && (
         <DataTable
           label="Changes"
-          headings={['Target', 'Change', 'Came in', 'State', 'Since', 'Details']}
+          headings={['Target', 'Change', 'Came in', 'State', 'Since', 'Details', '']}
           rows={rows}
         />
       )}
       <p class="muted" role="status">
         {action.busy
           ? 'Searching…'
-          : trace && [rows.length === 0 ? 'No change with this key is known.' : '', ...trace.notes].join(' ')}
+          : trace && [rows.length === 0 ? 'No change with this key is known.' : '', ...trace.notes, resent].join(' ')}
       </p>
     </section>
   )

@@ -75,6 +75,11 @@ describe.skipIf(lacks('the console for computed columns', 'chromium'))('in a bro
     await page.field('Value').fill(BIG)
     await page.field('Result').getByText('2.5', { exact: true }).waitFor()
 
+    await page.opens('Try a row of your own')
+    await page.field('id', page.group('Your row')).fill(BIG)
+    await page.field('cents', page.group('Your row')).pressSequentially('1999\n')
+    await page.field('Result').getByText('19.99').waitFor()
+
     await page.opens('Delivery')
     await page.field('Most parked rows').fill('many')
     await page.opens('Delivery')

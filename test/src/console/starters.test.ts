@@ -57,6 +57,16 @@ describe.skipIf(lacks("the console's ways to start", 'chromium'))('in a browser'
     await page.press('Create pipeline')
     await until(() => api.calls.length > 0)
     expect(api.calls).toMatchObject([{ body: '{"full name":"Ada"}', headers: { authorization: 'Bearer crm-secret' } }])
+    await page.field('Key to trace').fill('id=1')
+    await hub.drained('publish')
+    await until(async () =>
+      (await hub.admin('GET', '/pipelines/publish/trace?key=id%3D1')).json.changes.some(
+        ({ state }) => state === 'delivered',
+      ),
+    )
+    await page.press('Trace')
+    expect(await page.confirms('Send again')).toContain('main.people id=1')
+    await until(() => api.calls.length === 2)
     await page.press('Pause')
     await page.sees('Resume')
 
