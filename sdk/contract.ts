@@ -239,6 +239,8 @@ export interface LaneOutline {
   /** The source is a database, whose changes include the effects of its own foreign keys and triggers. */
   readonly fromDatabase: boolean
   readonly inputs: readonly Table[]
+  /** The tables that the target's other lanes write. */
+  readonly others?: readonly TableId[]
 }
 
 /** How the hub batches a table's changes. The two functions must not throw. */
@@ -258,6 +260,8 @@ export interface Plan extends results.PlanMembers {
   readonly independent?: boolean
   /** It takes writes that have `children`. A target that `compares` needs this for `each`. */
   readonly replacesChildren?: boolean
+  /** Two keys that differ at the source may be one here. The hub then asks `Comparer.clashes` before it sends new rows. */
+  readonly mergesKeys?: boolean
   /** `Target.load` can take this table's pages. */
   readonly loads?: boolean
 }
@@ -362,6 +366,15 @@ export interface Table extends results.TableMembers<Operation> {
 /** A schema name that holds a dot or a quote is quoted, so that no two tables share an id. */
 export function tableId({ schema, name }: Pick<Table, 'schema' | 'name'>): TableId {
   return `${/[."]/.test(schema) ? JSON.stringify(schema) : schema}.${name}`
+}
+
+/** The reverse of {@link tableId}. */
+export function parseTableId(id: TableId): Pick<Table, 'schema' | 'name'> {
+  const [, quoted, name = ''] = /^("(?:[^"\\]|\\.)*")\.(.*)$/s.exec(id) ?? []
+  const dot = id.indexOf('.')
+  return quoted
+    ? { schema: JSON.parse(quoted), name }
+    : { schema: id.slice(0, Math.max(dot, 0)), name: id.slice(dot + 1) }
 }
 
 /** Returns a column's value, or `undefined` if the row doesn't carry it. It is safe for names such as `constructor`. */

@@ -30,6 +30,10 @@ export interface ComparerOf<Write, Row, NativeRows> {
   ids(signal: AbortSignal, upTo?: Row): AsyncIterable<readonly string[]>
   /** Returns, for each write, whether the stored row has a higher `version`, so that the write would be passed over. */
   outdated?(writes: readonly Write[], signal: AbortSignal): Promise<boolean[]>
+  /** Whether one of these writes addresses a stored row, or two address the same one. */
+  clashes?(writes: readonly Write[], signal: AbortSignal): Promise<boolean>
+  /** Returns the ids of the first and the last row, or none for an empty table. It must be cheap. The walk stays where it is. */
+  ends?(signal: AbortSignal): Promise<string[]>
   /** Returns the key by which a Delete finds that row. */
   keyOf(id: string): Row
 }

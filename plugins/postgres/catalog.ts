@@ -1,4 +1,4 @@
-import { type Column, type Table, tableId } from '../../sdk/index.js'
+import { type Column, parseTableId, type Table, tableId } from '../../sdk/index.js'
 import type { Session } from '../../sdk/kit/postgres.js'
 import { CREATED, quoteTable } from '../../sdk/sql/index.js'
 import { deleteRemedyOf, refusalOf } from './refusals.js'
@@ -61,7 +61,7 @@ export async function readTables(session: Session, names?: readonly string[]): P
 
 /** The tables with these ids, by id. One that doesn't exist is left out. */
 export async function readTablesById(session: Session, ids: readonly string[]): Promise<Map<string, PgTable>> {
-  const names = ids.map((id) => id.replace(/^("(?:[^"\\]|\\.)*"|[^.]*)\./, ''))
+  const names = ids.map((id) => parseTableId(id).name)
   return new Map(
     (await readTables(session, names)).flatMap((table) =>
       ids.includes(tableId(table)) ? [[tableId(table), table]] : [],

@@ -25,7 +25,7 @@ const RULES = `
   WITH tree AS (SELECT $1::oid AS id UNION SELECT relid FROM pg_partition_tree($1::oid))
   SELECT json_build_object(
     'foreignKeys', ARRAY(
-      SELECT json_build_object('name', conname, 'from', ${endOf('conrelid', 'conkey')}, 'to', ${endOf('confrelid', 'confkey')})
+      SELECT json_build_object('name', conname, 'cascades', confdeltype IN ('c', 'n', 'd'), 'from', ${endOf('conrelid', 'conkey')}, 'to', ${endOf('confrelid', 'confkey')})
       FROM pg_constraint k WHERE contype = 'f' AND conparentid = 0 AND (conrelid IN (TABLE tree) OR confrelid IN (TABLE tree)) ORDER BY k.oid),
     'triggers', ARRAY(
       SELECT json_build_object('name', name, 'always', bool_or(enabled IN ('A', 'R'))) FROM (
@@ -42,7 +42,7 @@ const RULES = `
 
 type End = TableName & { readonly columns: string[] }
 type Rules = Omit<TargetTable, 'table' | 'stamp' | 'foreignKeys'> & {
-  foreignKeys: { name: string; from: End; to: End }[]
+  foreignKeys: { name: string; cascades: boolean; from: End; to: End }[]
 }
 
 export async function readStamps(session: Session, tables: readonly TableName[]): Promise<string[]> {
@@ -56,6 +56,6 @@ export async function describeTable(session: Session, name: TableName): Promise<
   if (!table) return undefined
   const rules: Rules = JSON.parse(String(await session.value(RULES, [table.oid])))
   const end = ({ columns, ...of }: End): TargetTable['foreignKeys'][number]['from'] => ({ table: tableId(of), columns })
-  const foreignKeys = rules.foreignKeys.map((key) => ({ name: key.name, from: end(key.from), to: end(key.to) }))
+  const foreignKeys = rules.foreignKeys.map((key) => ({ ...key, from: end(key.from), to: end(key.to) }))
   return { ...rules, table: asTarget(table), foreignKeys, stamp }
 }

@@ -2,7 +2,7 @@ import type { Sessions } from '../../sdk/kit/postgres.js'
 import type { Dialect, TransactionOptions } from '../../sdk/sql/index.js'
 import { columnType, type PgColumn } from './catalog.js'
 import { classified } from './failures.js'
-import { identifierOf } from './keys.js'
+import { identifierOf, mergesKeys } from './keys.js'
 import { lanePrefix, transactionOn } from './transaction.js'
 import { decoderOf, encoderOf, isVerbatim } from './values.js'
 
@@ -53,6 +53,7 @@ export function postgresDialect(sessions: Sessions, agent: string): Dialect {
         cast,
         fixed,
         verbatim: isVerbatim(column, inputs),
+        merges: mergesKeys(column, inputs),
         encode: encoderOf(column, inputs),
         decode: (stored) => (stored === null ? null : decode(stored as string)),
         // As text, since `=` is missing for some types, and takes different values for equal in others.

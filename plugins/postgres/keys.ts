@@ -1,8 +1,8 @@
-import { rejected } from '../../sdk/index.js'
+import { type Column, rejected } from '../../sdk/index.js'
 import { parseInstant, plainDecimal, valueBoolean } from '../../sdk/kit/index.js'
 import type { SqlColumn } from '../../sdk/sql/index.js'
 import type { PgColumn } from './catalog.js'
-import { MAX_FRACTION_DIGITS, roundsSeconds } from './values.js'
+import { isVerbatim, MAX_FRACTION_DIGITS, roundsSeconds } from './values.js'
 
 type Identify = (text: string) => string | undefined
 
@@ -27,6 +27,18 @@ const IDENTIFIERS: Readonly<Record<string, Identify>> = {
   timestamptz: instant,
   'timestamp with time zone': instant,
   citext: (text) => (/^[ -~]*$/.test(text) ? text.toLowerCase() : undefined),
+}
+
+/** Whether two values that differ at their source may be one key in this column. */
+export function mergesKeys(column: PgColumn, inputs: readonly Column[] = []): boolean {
+  const { type, cast, deterministic } = column
+  const isExactText = cast === 'text' || cast === 'character varying'
+  // A column with no declared text type may hold both the number 5 and the text '5', as in SQLite.
+  const isExact = (input: Column): boolean =>
+    type === 'integer'
+      ? input.type === 'integer'
+      : isExactText && ('cast' in input || /CHAR|CLOB|TEXT/i.test(input.nativeType ?? 'TEXT'))
+  return !deterministic || !(isVerbatim(column, inputs) || inputs.every(isExact))
 }
 
 export function identifierOf({

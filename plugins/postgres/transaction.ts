@@ -39,6 +39,7 @@ export function transactionOn(session: Session, agent: string): Transaction {
         tables.map(({ table }) => table),
       ),
     hasTable: exists,
+    isTaken: (table) => exists(quoteTable(table)),
     markCreated: async (table) => void (await session.query(`COMMENT ON TABLE ${quoteTable(table)} IS '${CREATED}'`)),
     redefinitions: (table, alteration) => redefinitions(session, table, alteration),
 

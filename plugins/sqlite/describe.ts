@@ -5,6 +5,7 @@ import type { Db } from './connection.js'
 /** A foreign key may spell its parent's names in another letter case, and may name a table that doesn't exist. */
 const FOREIGN_KEYS = `
   SELECT child.name AS child, coalesce(parent.name, f."table") AS parent, json_group_array(f."from") AS columns,
+    CASE WHEN f.on_delete IN ('CASCADE', 'SET NULL', 'SET DEFAULT') THEN f.on_delete ELSE '' END AS action,
     json_group_array((SELECT name FROM pragma_table_xinfo(f."table") WHERE name = f."to" COLLATE NOCASE)) AS targets
   FROM sqlite_master child JOIN pragma_foreign_key_list(child.name) f
     LEFT JOIN sqlite_master parent ON parent.type = 'table' AND parent.name = f."table" COLLATE NOCASE
@@ -19,9 +20,13 @@ export function describeTable(db: Db, name: string, stamp: string): TargetTable 
     columns: (JSON.parse(columns) as (string | null)[]).filter((part) => part !== null),
   })
   const foreignKeys = db
-    .prepare<[string], Record<'child' | 'parent' | 'columns' | 'targets', string>>(FOREIGN_KEYS)
+    .prepare<[string], Record<'child' | 'parent' | 'columns' | 'targets' | 'action', string>>(FOREIGN_KEYS)
     .all(table.name)
-    .map(({ child, parent, columns, targets }) => ({ from: end(child, columns), to: end(parent, targets) }))
+    .map(({ child, parent, columns, targets, action }) => ({
+      cascades: action !== '',
+      from: end(child, columns),
+      to: end(parent, targets),
+    }))
   const triggers = column<string>(
     "SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE ORDER BY 1",
   )

@@ -1,4 +1,4 @@
-import { rejected, tableId } from '../../sdk/index.js'
+import { type Column, rejected, tableId } from '../../sdk/index.js'
 import {
   type Dialect,
   quoteName,
@@ -11,7 +11,7 @@ import { SCHEMA, type TargetColumn } from './catalog.js'
 import { type Connection, classified, type Db, type Statement } from './connection.js'
 import { describeTable } from './describe.js'
 import { redefinitions } from './redefine.js'
-import { compileToStored, declaredType, fromStored, storageClassOf } from './values.js'
+import { affinityOf, compileToStored, declaredType, fromStored, storageClassOf } from './values.js'
 
 const GROUP_PARAMETERS = 500
 
@@ -30,6 +30,7 @@ export function sqliteDialect(connection: Connection): Dialect {
       return {
         name: column.name,
         type,
+        merges: mergesKeys(column, input),
         encode: compileToStored(column, input.type),
         decode: (stored) => fromStored(type, stored),
         nativeOf: (stored) => storageClassOf(type, stored),
@@ -83,6 +84,10 @@ function transactionOn(connection: Connection, db: Db): Transaction {
         throw new Error(`SQLite has one schema. Write ${tableId(table)} as ${SCHEMA}.${table.name}.`)
       return describeTable(db, table.name, connection.schemaVersion())
     },
+    isTaken: async ({ name }) =>
+      connection
+        .statement("SELECT 1 FROM sqlite_master WHERE type <> 'trigger' AND name = ? COLLATE NOCASE")
+        .get(name) !== undefined,
     redefinitions: async (table, alteration) => redefinitions(db, table, alteration),
     stamps: async (tables) => Array(tables.length).fill(connection.schemaVersion()),
     hasTable: async (name) =>
@@ -121,6 +126,16 @@ const COLLATIONS: Readonly<Record<string, (text: string) => string>> = {
   BINARY: String,
   NOCASE: (text) => text.replace(/[A-Z]+/g, (letters) => letters.toLowerCase()),
   RTRIM: (text) => text.replace(/ +$/, ''),
+}
+
+/** Whether two values that differ at their source may be one key in this column. An array loses its bounds. */
+function mergesKeys({ nativeType = '', collations = [] }: Partial<TargetColumn>, input: Column): boolean {
+  const affinity = affinityOf(nativeType)
+  // The number 5 and the text '5' stay apart only where the column converts neither.
+  const converts = input.native
+    ? affinity !== 'none' && affinity !== affinityOf(input.nativeType ?? '')
+    : affinity === 'real' && input.type !== 'float'
+  return input.array === true || converts || collations.some((name) => name !== 'BINARY')
 }
 
 function identifierOf({ name, collations = [] }: Partial<TargetColumn>): SqlColumn['identify'] {

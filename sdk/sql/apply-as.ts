@@ -1,4 +1,4 @@
-import { type LaneOutline, tableId } from '../index.js'
+import { type LaneOutline, parseTableId, type TableId, tableId } from '../index.js'
 import type { ApplyAs, Dialect, ForeignKey, TargetTable, Transaction } from './dialect.js'
 
 /** The settings that every database target has. */
@@ -38,8 +38,8 @@ export async function applyAsRefusal(
 ): Promise<string | undefined> {
   const { foreignKeys, triggers, deferrable } = description
   const id = tableId(description.table)
-  if (applyAsOf(settings, lane) === 'application' || foreignKeys.length + triggers.length + deferrable.length === 0)
-    return undefined
+  if (applyAsOf(settings, lane) === 'application') return cascadeRefusal(transaction, lane, description)
+  if (foreignKeys.length + triggers.length + deferrable.length === 0) return undefined
   const [trigger] = triggers
   if (trigger && !dialect.replicaSkipsTriggers) {
     return `${id} has the trigger "${trigger.name}", which this database can't skip. ${SET_APPLICATION} triggers and foreign keys, or drop the trigger.`
@@ -51,6 +51,31 @@ export async function applyAsRefusal(
     refusal &&
     `${id} is written as a replica, which skips its foreign keys and triggers. ${refusal} Or set "applyAs: application" in the target's "config" to run them.`
   )
+}
+
+/**
+ * Lanes keep no order between them. So a parent's Delete could overtake the Update that moved a child away, or come from a prune,
+ * and take rows along that the source still has. The other lane would never know.
+ */
+async function cascadeRefusal(
+  transaction: Transaction,
+  { fromDatabase, inputs, others = [] }: LaneOutline,
+  description: TargetTable,
+): Promise<string | undefined> {
+  const id = tableId(description.table)
+  const deletes = inputs.some((input) => tableId(input) === id && input.operations?.includes('Delete') !== false)
+  if (!fromDatabase || !deletes || others.length === 0) return undefined
+  const reached = new Set<TableId>([id])
+  for (const parent of reached) {
+    const found = parent === id ? description : await transaction.describe(parseTableId(parent))
+    for (const { from, to, cascades } of found?.foreignKeys ?? []) {
+      if (!cascades || to.table !== parent) continue
+      if (others.some((other) => other.toLowerCase() === from.table.toLowerCase()))
+        return `Deletions from ${id} cascade to ${from.table}, which another lane writes, so they could take rows that the source still has. Give both entities the same "lane", or set "applyAs: replica".`
+      reached.add(from.table)
+    }
+  }
+  return undefined
 }
 
 /** Pure. Names a rule that the target may rely on, because the source's changes don't stand in for it. */

@@ -21,6 +21,8 @@ export function sqlComparer(dialect: Dialect, destination: Destination, key: rea
   const keyColumns = key.map((name) => destination.column(name))
   const encodeKey = destination.encoder(key)
   const order = key.map(quoteName)
+  // No write can address a row whose key is NULL, so that one is not the hub's.
+  const addressable = order.map((name) => `${name} IS NOT NULL`)
   const valuesOf = ({ keys }: Shape): string[] => keys.filter((name) => !key.includes(name))
   const reading = <T>(signal: AbortSignal, task: (transaction: Transaction) => Promise<T>): Promise<T> =>
     dialect.transaction({ purpose: 'read', byKey: true, signal }, task)
@@ -77,8 +79,7 @@ export function sqlComparer(dialect: Dialect, destination: Destination, key: rea
   async function nextKeys(limit: number, signal: AbortSignal, upTo?: Row): Promise<Result['rows']> {
     const bound = upTo ? encodeKey(upTo) : []
     const statement = (values: readonly string[]): string => {
-      // No write can address a row whose key is NULL, so that one is not the hub's.
-      const conditions = order.map((name) => `${name} IS NOT NULL`)
+      const conditions = [...addressable]
       if (upTo) conditions.push(`(${order}) <= (${values.slice(0, bound.length)})`)
       const select = `SELECT ${quoteNames(key)} FROM ${sqlName}`
       return pageSql({ select, conditions, order, last, limit }, values.slice(bound.length))
@@ -130,6 +131,26 @@ export function sqlComparer(dialect: Dialect, destination: Destination, key: rea
         guardVersions({ dialect, transaction, destination, tombstones: undefined }, [first as Write, ...rest])
       const stopped = first && (await unlessRejected(reading(signal, guard)))
       return writes.map((write) => stopped?.has(write) === true)
+    },
+
+    async clashes(writes, signal) {
+      const clashing = async (): Promise<boolean> => {
+        const [rows, keys] = [writes.map(rowOf), destination.keyReader(key)]
+        const distinct = new Set(rows.map((row) => keys.identify(row) ?? keys.spell(row)))
+        return distinct.size < rows.length || (await find(rows, [], signal)).length > 0
+      }
+      // The write is rejected too, and its parts come here again.
+      return (await unlessRejected(clashing())) === true
+    },
+
+    async ends(signal) {
+      const rows = `SELECT ${quoteNames(key)} FROM ${sqlName} WHERE ${addressable.join(' AND ')}`
+      const end = (direction: string): string =>
+        `SELECT * FROM (${rows} ORDER BY ${order.map((name) => `${name} ${direction}`)} LIMIT 1) AS t`
+      const result = await dialect.transaction({ purpose: 'read', signal }, (transaction) =>
+        runOnce(transaction, [], () => `${end('ASC')} UNION ALL ${end('DESC')}`),
+      )
+      return result.rows.map((row) => idOf(row, 0))
     },
 
     compareNext: (writes, signal) => unlessRejected(compareNext(writes, signal)),

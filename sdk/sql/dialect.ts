@@ -71,6 +71,8 @@ export interface Transaction {
   ): Promise<Stored[] | undefined>
   /** Returns undefined for anything but an ordinary table. */
   describe(table: TableName): Promise<TargetTable | undefined>
+  /** Whether anything has this name, be it a view or a partition. */
+  isTaken?(table: TableName): Promise<boolean>
   /** Returns each table's `stamp` as it is now. It is called for each write, so it must be cheap. */
   stamps(tables: readonly TargetTable[]): Promise<string[]>
   /** Called before a table is created. It makes the table's schema, or throws if the table can't be made as it is named. */
@@ -104,6 +106,8 @@ export interface SqlColumn extends Parameter {
   readonly fixed?: boolean
   /** All that is mapped to it comes from the same type in the same dialect, and `loadNative` takes it as it is. */
   readonly verbatim?: boolean
+  /** Two values that differ at the source may be one key here, as two spellings of a time are. */
+  readonly merges?: boolean
   /** Throws `rejected` for a value that the column would change. `native` is what the row has under `nativeKey`. */
   encode(value: Value, native?: Value): Stored
   decode(stored: Stored): Value
@@ -140,6 +144,8 @@ export interface TargetTable {
 
 export interface ForeignKey {
   readonly name?: string
+  /** Deleting a parent deletes or changes its children. */
+  readonly cascades?: boolean
   readonly from: { readonly table: TableId; readonly columns: readonly string[] }
   readonly to: { readonly table: TableId; readonly columns: readonly string[] }
 }

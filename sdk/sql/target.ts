@@ -1,4 +1,4 @@
-import { type Host, type LaneOutline, type Target, tableId } from '../index.js'
+import { type Host, type LaneOutline, type Table, type Target, tableId } from '../index.js'
 import { alterTable } from './alter.js'
 import { applyAsOf, applyAsRefusal, type SqlTargetSettings } from './apply-as.js'
 import { BatchWriter } from './batch-writer.js'
@@ -10,6 +10,9 @@ import { createOwnTable, releaseOwnTable } from './own-tables.js'
 import { Positions } from './positions.js'
 import { sqlRows } from './rows.js'
 import { TOMBSTONES, Tombstones } from './tombstones.js'
+
+const notOrdinary = (table: Table): string =>
+  `${tableId(table)} is a view, a partition or a virtual table. Name an ordinary table, or for a partition its root.`
 
 /**
  * Returns all of a database target but `close`. Its role must set `serial`, `evolves`, `versions` and `compares`.
@@ -33,14 +36,13 @@ export function sqlTarget(dialect: Dialect, settings: SqlTargetSettings, host: H
     async prepare(table, inputs, lane = { fromDatabase: false, inputs }) {
       const destination = await dialect.transaction({ purpose: 'define' }, async (transaction) => {
         let description = await transaction.describe(table)
-        if (!description) {
+        if (!description && !(await transaction.isTaken?.(table))) {
           await transaction.beforeCreate?.(table)
           await runOnce(transaction, [], () => createTableSql(table, dialect.columnType))
           await transaction.markCreated?.(table)
           description = await transaction.describe(table)
         }
-        if (!description)
-          throw new Error(`${tableId(table)} is a view, a partition or a virtual table. Name an ordinary table.`)
+        if (!description) throw new Error(notOrdinary(table))
         const refusal = await applyAsRefusal(dialect, transaction, settings, lane, description)
         if (refusal) throw new Error(refusal)
         const prepared = new Destination(dialect, description, inputs, applyAsOf(settings, lane), lane.fromDatabase)
@@ -56,6 +58,7 @@ export function sqlTarget(dialect: Dialect, settings: SqlTargetSettings, host: H
         replacesChildren: true,
         loads: destination.loads,
         independent: destination.folds,
+        mergesKeys: inputs.some(({ key }) => key.some((name) => destination.column(name).merges)),
       }
     },
     write: async (writes, context) => countUnapplied(await writer.write(writes, context)),
@@ -72,7 +75,7 @@ export function sqlTarget(dialect: Dialect, settings: SqlTargetSettings, host: H
   }
 }
 
-/** Returns the errors for which these lanes would wait under `applyAs`. It changes nothing. */
+/** Returns the errors for which these lanes would wait. It changes nothing. */
 export async function preflightSqlTarget(
   dialect: Dialect,
   settings: SqlTargetSettings,
@@ -81,11 +84,12 @@ export async function preflightSqlTarget(
   if (dialect.isAbsent?.()) return []
   return dialect.transaction({ purpose: 'read' }, async (transaction) => {
     const errors = new Set<string>()
-    for (const lane of lanes.filter((outline) => applyAsOf(settings, outline) === 'replica')) {
+    for (const lane of lanes) {
       for (const input of lane.inputs) {
         const description = await transaction.describe(input)
         const refusal = description && (await applyAsRefusal(dialect, transaction, settings, lane, description))
         if (refusal) errors.add(refusal)
+        if (!description && (await transaction.isTaken?.(input))) errors.add(notOrdinary(input))
       }
     }
     return [...errors]

@@ -1,6 +1,8 @@
 import { createInterface } from 'node:readline/promises'
 import type { Command } from 'commander'
 import type { VerifyResult as Result, VerifyOptions } from '../index.js'
+import { sentence } from '../runtime/divergence.js'
+import { mergedKeys } from '../runtime/verify-report.js'
 import { hubOf } from './admin.js'
 import { command, namesOf } from './command.js'
 import { counted, print, printable } from './output.js'
@@ -81,10 +83,12 @@ const skipping = ({ agent, source, target, error }: Result): string =>
   `${printable(`${agent}, ${source} -> ${target}: skipped.`)}\n  ${printable(String(error))}`
 
 function describe(result: Result): string {
-  const { agent, source, target, rows, newer, notChecked, error } = result
+  const { agent, source, target, rows, newer, merged, notChecked, error } = result
   const counts = KINDS.flatMap((kind) => {
     const { count, repaired } = result[kind]
-    return count === 0 ? [] : `${count} ${kind}${repaired > 0 ? ` (${kind === 'extra' ? 'deleted' : 'repaired'})` : ''}`
+    return count === 0
+      ? []
+      : `${count} ${kind}${repaired > 0 ? ` (${repaired < count ? `${repaired} ` : ''}${kind === 'extra' ? 'deleted' : 'repaired'})` : ''}`
   })
   const keys = KINDS.flatMap((kind) => {
     const { count, keys } = result[kind]
@@ -103,6 +107,9 @@ function describe(result: Result): string {
     ...keys,
     ...KINDS.flatMap((kind) => (notChecked[kind] ? `  It did not look for ${kind} rows: ${notChecked[kind]}.` : [])),
     ...(newer > 0 ? [`  It left out ${counted(newer, 'row')} of which the target has a higher version.`] : []),
+    ...(merged
+      ? [`  ${sentence(mergedKeys(merged))} They come first under "differing", and no repair helps them.`]
+      : []),
     ...(error ? [`  ${error}`] : []),
   ]
     .map(printable)

@@ -101,6 +101,16 @@ export interface UnfollowedTable {
   readonly cause: 'refused' | 'unfit' | 'failed' | 'gone' | 'unreachable'
   /** What is wrong, and what to do. */
   readonly reason: string
+  /** The table that has gone, or that this one may be a copy of, if its entity hid columns. */
+  readonly guarded?: GuardedTable | undefined
+}
+
+/** A table's columns, and which of them its entity kept from being copied as they are, or from being shown. */
+export interface GuardedTable {
+  readonly source: TableId
+  readonly columns: readonly string[]
+  readonly withheld: readonly string[]
+  readonly masked: readonly string[]
 }
 
 export interface PlacedResource extends Resource {

@@ -11,11 +11,7 @@ export function tableName(written: Written): { schema: string; name: string } {
   return { schema: written.slice(0, Math.max(dot, 0)), name: written.slice(dot + 1) }
 }
 
-/** The reverse of `tableId`. */
-export function parseTableId(id: string): { schema: string; name: string } {
-  const [, quoted, name = ''] = /^("(?:[^"\\]|\\.)*")\.(.*)$/s.exec(id) ?? []
-  return quoted ? { schema: JSON.parse(quoted), name } : tableName(id)
-}
+export { parseTableId } from '../../sdk/index.js'
 
 /** `*` stands for any text. It doesn't backtrack, so a pattern with many stars costs no more than one with few. */
 export function matchesGlob(glob: string, text: string): boolean {

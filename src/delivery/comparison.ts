@@ -27,7 +27,18 @@ interface Suspect {
   readonly kind: Difference
   /** The source's row, or for an extra row the target's key. */
   readonly row: Row
+  /** The id of the stored row that it was compared with. */
+  readonly id?: string | undefined
 }
+
+/** The stream's last change of a key. `movedAt` is the position of the last that may have brought it from another source row. */
+interface Touch {
+  readonly write: Write
+  readonly position: Position
+  readonly movedAt: Position
+}
+
+type Part = 'extra' | 'merged' | 'others'
 
 /** A difference, and the job that would put it right. The job has no place in the lane yet. */
 export interface Finding {
@@ -39,6 +50,10 @@ const CHUNK_ROWS = 5000
 const CHUNK_BYTES = 8 << 20
 /** The mapping and the target spell a key differently, so their names are kept apart. */
 const [MAPPED, STORED] = ['m', 's']
+/** Begins the name of a stored row that the stream may have given to another source row. */
+const MOVED = 'k'
+/** Past this many, a repair may rewrite a row that several source rows share. It is still reported. */
+const MAX_MERGED = 100_000
 
 /**
  * Compares a source's rows with a target's while both are being written. A row that looks wrong is only a suspect. Once the
@@ -51,11 +66,16 @@ export class Comparison {
   newer = 0
   /** The changes up to here are visible to the scan, so they excuse nothing. */
   #start: Position | undefined
-  readonly #touches = new Map<string, { readonly write: Write; readonly position: Position }>()
-  /** The names of the rows that are accounted for. */
+  readonly #touches = new Map<string, Touch>()
+  /** The names of the rows that the stream has touched. */
   readonly #cleared = new Spill<string>()
   readonly #suspects = new Spill<Suspect>()
+  /** The ids that the walk has passed with no source row at hand, and those that a source row was looked up by. */
   readonly #storedIds = new Spill<string>()
+  readonly #matchedIds = new Spill<string>()
+  #hasMatched = false
+  /** The ids of the stored rows that several source rows share. */
+  readonly #merged = new Set<string>()
   #repairs = 0
   /** A rule failed for some row's key, so any stored row may be that one's, and none counts as extra. */
   #lacksKeys = false
@@ -64,11 +84,15 @@ export class Comparison {
 
   /** Give it each job of the stream, from before the start position is taken. */
   touch({ writes, order: position }: Job): void {
+    const { mapper, plan } = this.options.destination
     for (const write of writes) {
-      for (const row of [write.before, write.after]) {
-        const name = row && this.options.destination.mapper.targetKey(row)
-        if (!row || name === undefined) continue
-        this.#touches.set(name, { write: lookupOf(write, row), position })
+      const rows = [write.before, write.after]
+      const [from, to] = rows.map((row) => row && mapper.targetKey(row))
+      const stays = plan.mergesKeys && write.op === 'Update' && (from ?? to) === to
+      for (const [index, name] of [from, to].entries()) {
+        if (name === undefined) continue
+        const movedAt = stays ? (this.#touches.get(name)?.movedAt ?? '') : position
+        this.#touches.set(name, { write: lookupOf(write, rows[index]), position, movedAt })
       }
     }
   }
@@ -81,7 +105,11 @@ export class Comparison {
   async relieve(): Promise<void> {
     if (this.#touches.size >= 4 * CHUNK_ROWS)
       await this.options.whileQuiet(async () => void (await this.#takeTouches()))
-    for (const spill of [this.#cleared, this.#suspects, this.#storedIds]) await spill.relieve()
+    for (const spill of this.#spills) await spill.relieve()
+  }
+
+  get #spills(): Pick<Spill<never>, 'relieve' | 'close'>[] {
+    return [this.#cleared, this.#suspects, this.#storedIds, this.#matchedIds]
   }
 
   /** Reads both sides. Returns the position of the source's last page. */
@@ -114,10 +142,10 @@ export class Comparison {
       if (write && writes.push(write)) rows.push(row)
       if (write?.rejection && destination.mapper.targetKey(write.after ?? {}) === undefined) this.#lacksKeys = true
     }
-    const suspect = (place: number, kind: Difference): void => {
+    const suspect = (place: number, kind: Difference, id?: string): void => {
       if (!this.options.kinds.includes(kind)) return
       const [name, row] = [MAPPED + destination.mapper.targetKey(writes[place]?.after ?? {}), rows[place] as Row]
-      this.#suspects.add(name, { name, kind, row }, rowBytes(row))
+      this.#suspects.add(name, { name, kind, row, id }, rowBytes(row))
     }
 
     const fails = writes.some(({ rejection }) => rejection !== undefined)
@@ -125,8 +153,9 @@ export class Comparison {
     for (const place of differing ?? []) suspect(place, 'differing')
     if (differing) return all.length
     for (const [place, stored] of (await comparer.compare(writes, signal)).entries()) {
-      if (stored) this.#clear(STORED + stored.id)
-      if (!stored?.equal || writes[place]?.rejection) suspect(place, stored ? 'differing' : 'missing')
+      if (stored) this.#matchedIds.add(STORED + stored.id, stored.id)
+      this.#hasMatched ||= stored !== undefined
+      if (!stored?.equal || writes[place]?.rejection) suspect(place, stored ? 'differing' : 'missing', stored?.id)
     }
     const last = writes.findLast(({ after = {} }) => destination.mapper.targetKey(after) !== undefined)
     if (last) await this.#passStored(last.after)
@@ -135,38 +164,40 @@ export class Comparison {
 
   async #passStored(upTo: Row | undefined): Promise<void> {
     const { comparer, kinds, signal } = this.options
-    const isWanted = kinds.includes('extra')
+    const isWanted = kinds.includes('extra') || this.#hasMatched
     for await (const ids of isWanted || upTo ? comparer.ids(signal, upTo) : []) {
-      for (const id of isWanted ? ids : []) this.#storedIds.add(STORED + id, id)
+      for (const id of ids) this.#storedIds.add(STORED + id, id)
       await this.relieve()
     }
   }
 
   /**
-   * Call it once the stream has passed the end of the scan. It gives `found` the extra rows, or the other differences, a part
-   * at a time and while the stream is held. So a job that is added then can overwrite no newer change.
+   * Call it once the stream has passed the end of the scan. It gives `found` the extra rows, the stored rows that several
+   * source rows share, or after those the other differences. It does so a part at a time and while the stream is held, so a job
+   * that is added then can overwrite no newer change. A shared row's job only tells its key, and must not be run.
    */
-  async settle(which: 'extra' | 'others', found: (findings: Finding[]) => void): Promise<void> {
-    const { whileQuiet, signal } = this.options
-    if (which === 'extra' && this.#lacksKeys) return
+  async settle(which: Part, found: (findings: Finding[]) => void): Promise<void> {
+    const { whileQuiet, signal, kinds } = this.options
+    if (which === 'extra' && (this.#lacksKeys || !kinds.includes('extra'))) return
     let pending: Suspect[] = []
     let bytes = 0
     const confirm = (cleared = new Set<string>()): Promise<void> =>
       whileQuiet(async () => {
         for (const name of await this.#takeTouches()) cleared.add(name)
-        const findings = pending.flatMap((suspect) => (cleared.has(suspect.name) ? [] : this.#finding(suspect)))
-        found(which === 'extra' ? await this.#stillStored(findings) : await this.#notOutdated(findings))
+        const left = pending.filter(({ name }) => !cleared.has(name))
+        for (const { id = '' } of which === 'merged' && this.#merged.size < MAX_MERGED ? left : []) this.#merged.add(id)
+        const findings = left.flatMap((suspect) => this.#finding(suspect))
+        found(which === 'others' ? await this.#notOutdated(findings) : await this.#stillStored(findings))
         ;[pending, bytes] = [[], 0]
       })
     if (this.#touches.size > 0) await confirm()
     for (let bucket = 0; bucket < BUCKETS; bucket++) {
       signal.throwIfAborted()
       let cleared: Set<string> | undefined
-      for await (const suspects of which === 'extra' ? this.#storedIds.read(bucket) : this.#suspects.read(bucket)) {
-        if (suspects.length > 0) cleared ??= await this.#clearedIn(bucket)
-        for (const item of suspects) {
-          if (cleared?.has(typeof item === 'string' ? STORED + item : item.name)) continue
-          const suspect = typeof item === 'string' ? this.#extra(item) : item
+      for await (const suspects of this.#suspectsIn(bucket, which)) {
+        if (suspects.length > 0) cleared ??= await setOf(this.#cleared, bucket)
+        for (const suspect of suspects) {
+          if (cleared?.has(suspect.name)) continue
           bytes += rowBytes(suspect.row)
           if (pending.push(suspect) >= CHUNK_ROWS || bytes >= CHUNK_BYTES) await confirm(cleared)
         }
@@ -174,6 +205,30 @@ export class Comparison {
       await this.#cleared.relieve()
     }
     if (pending.length > 0) await confirm()
+  }
+
+  async *#suspectsIn(bucket: number, which: Part): AsyncGenerator<readonly Suspect[]> {
+    const stored = (prefix: string, id: string): Suspect => ({
+      name: prefix + id,
+      kind: 'extra',
+      row: this.options.comparer.keyOf(id),
+      id,
+    })
+    if (which === 'others') {
+      // No write can put a shared row right: it would only hold another of its source rows.
+      for await (const suspects of this.#suspects.read(bucket))
+        yield suspects.filter(({ id }) => id === undefined || !this.#merged.has(id))
+    } else if (which === 'extra') {
+      const matched = await setOf(this.#matchedIds, bucket)
+      for await (const ids of this.#storedIds.read(bucket))
+        yield ids.flatMap((id) => (matched.has(id) ? [] : stored(STORED, id)))
+    } else {
+      // The walk passes each row once. So a match that finds no unclaimed id is the second one for its row.
+      const [unclaimed, shared] = [await setOf(this.#storedIds, bucket), new Set<string>()]
+      for await (const ids of this.#matchedIds.read(bucket))
+        for (const id of ids) if (!unclaimed.delete(id)) shared.add(id)
+      yield [...shared].map((id) => stored(MOVED, id))
+    }
   }
 
   /** A row that the stream has deleted since it was read has no id by which to clear it. */
@@ -203,33 +258,32 @@ export class Comparison {
   }
 
   async close(): Promise<void> {
-    for (const spill of [this.#cleared, this.#suspects, this.#storedIds]) await spill.close()
-  }
-
-  #clear(name: string): void {
-    this.#cleared.add(name, name)
-  }
-
-  async #clearedIn(bucket: number): Promise<Set<string>> {
-    const cleared = new Set<string>()
-    for await (const names of this.#cleared.read(bucket)) for (const name of names) cleared.add(name)
-    return cleared
+    for (const spill of this.#spills) await spill.close()
   }
 
   /** While the stream is held: clears the rows that it has touched, and returns their names. */
   async #takeTouches(): Promise<string[]> {
-    const { comparer, kinds, signal } = this.options
-    const touches = [...this.#touches].filter(([, { position }]) => position > (this.#start ?? ''))
+    const { comparer, signal } = this.options
+    const start = this.#start ?? ''
+    const touches = [...this.#touches].filter(([, { position }]) => position > start)
     this.#touches.clear()
-    const writes = kinds.includes('extra') ? touches.map(([, { write }]) => write) : []
-    const stored = await comparer.compare(writes, signal)
-    const names = [...touches.map(([name]) => MAPPED + name), ...stored.flatMap((row) => (row ? STORED + row.id : []))]
-    for (const name of names) this.#clear(name)
+    const stored = await comparer.compare(
+      touches.map(([, { write }]) => write),
+      signal,
+    )
+    const names: string[] = []
+    const clear = (name: string, beside = name): void => {
+      this.#cleared.add(beside, name)
+      names.push(name)
+    }
+    for (const [place, [name, { movedAt }]] of touches.entries()) {
+      clear(MAPPED + name)
+      const id = stored[place]?.id
+      if (id === undefined) continue
+      clear(STORED + id)
+      if (movedAt > start) clear(MOVED + id, STORED + id)
+    }
     return names
-  }
-
-  #extra(id: string): Suspect {
-    return { name: STORED + id, kind: 'extra', row: this.options.comparer.keyOf(id) }
   }
 
   #finding({ kind, row }: Suspect): Finding[] {
@@ -242,6 +296,12 @@ export class Comparison {
     const job = createJob(destination, change, `${idPrefix}${++this.#repairs}`, '')
     return job ? [{ kind, job }] : []
   }
+}
+
+async function setOf(spill: Spill<string>, bucket: number): Promise<Set<string>> {
+  const all = new Set<string>()
+  for await (const names of spill.read(bucket)) for (const name of names) all.add(name)
+  return all
 }
 
 /** A write that has only the key of `row`, with its native detail. */

@@ -6,7 +6,7 @@ import { idOfErrors } from './id-of.js'
 import { compileMapper, type Mapper } from './mapper.js'
 import { type MatchedMapping, matchMapping } from './match.js'
 import { allowedOperations, operationErrors, withAllowedOperations } from './operations.js'
-import { type MappingReport, validateMapping } from './validate.js'
+import { keylessCopy, type MappingReport, validateMapping } from './validate.js'
 import { laneError, onlyClears, versionedParents } from './validate-each.js'
 
 export interface EntityPlan extends MappingReport {
@@ -75,6 +75,11 @@ export function planEntities(
     for (const plan of planTable(siblings, target.spec, hasRun, parentOf)) {
       // The hub adds a database's new columns to a table that it created.
       const follows = source.spec.role.evolves && plan.mapping?.table.created
+      // The lane refuses such a copy. It is no error here, since an entity that has had its copy goes on.
+      const { entity, mapping } = plan
+      const copies = source.spec.role.evolves && target.spec.role.compares && entity.snapshot
+      if (copies && mapping?.mapper.output.key.length === 0 && !mapping.mapper.replacesChildren)
+        plan.warnings.push({ path: entity.path, message: keylessCopy(entity) })
       plans.set(plan.entity, follows ? { ...plan, unplaced: [] } : plan)
     }
   }
@@ -122,8 +127,9 @@ function planTable(
 }
 
 /** What the entities of one lane send, as far as their mappings are valid. */
-export function laneOutline(source: SourceSpec, plans: readonly EntityPlan[]): LaneOutline {
+export function laneOutline(source: SourceSpec, { entities }: TargetSpec, plans: readonly EntityPlan[]): LaneOutline {
   return {
+    others: entities.flatMap(({ lane, target }) => (lane === plans[0]?.entity.lane ? [] : target)),
     fromDatabase: source.role.evolves === true,
     inputs: plans.flatMap(({ mapping }) => mapping?.mapper.output ?? []),
   }

@@ -147,6 +147,10 @@ function* risks({ column: from }: CompiledRule, { entity, target, operations }: 
     yield `${subject} is narrower than what is mapped to it. A value that doesn't fit would be rejected.`
 }
 
+/** Without a key, a row that is copied again after a crash, or that the stream brings too, can't replace its first copy. */
+export const keylessCopy = ({ target }: MatchedMapping['entity']): string =>
+  `${target} has no primary key or unique index on the mapped key, so a copy of the existing rows could duplicate some. Add one, or set "snapshot: false".`
+
 /** Mappings that may be meant, and otherwise lose rows without an error. */
 function* overwrites({ entity, source, target, rules, key }: MatchedMapping): Generator<string> {
   const inKey = rules.filter(({ column }) => key.includes(column.name)).flatMap(({ inputs }) => inputs)

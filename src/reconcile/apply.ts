@@ -21,6 +21,7 @@ import { laneNamesOf, leaseName, pausedKey } from '../runtime/target-lanes.js'
 import type { State } from '../store/state.js'
 import type { StoreEntry } from '../store/store.js'
 import { dataLossRisks } from './data-loss.js'
+import { movedSourceRisks } from './moved-source.js'
 import { staleRowWarnings } from './stale-rows.js'
 import { Successors } from './successors.js'
 import { type SwitchContext, switchSources } from './switch-sources.js'
@@ -75,6 +76,8 @@ export async function applyChange(hub: ApplyContext, candidate: Candidate): Prom
     leaving,
     shutdownTimeoutMs: setup.shutdownTimeoutMs,
     async before() {
+      for (const [pipeline, spec] of consent.coversAll ? [] : next)
+        consent.add(await movedSourceRisks({ runtime, hubId: state.hubId }, pipeline, was(pipeline), spec))
       await refuseLosses()
       // A lane that went on would send newer rows ahead of those that a new entity's endpoint is about to accept.
       await runtime.deadlines.each(touched, (pipeline, deadline) => pipeline.stopDelivering(deadline))

@@ -41,9 +41,7 @@ export async function dataLossRisks(
 ): Promise<Loss[]> {
   const vanishing = Object.keys(before).filter((table) => !after[table])
   const { name } = pipeline.spec
-  const known = [...(await pipeline.laneCheckpoints())].flatMap(([reader, lane]) =>
-    Object.entries(lane).map(([id, state]) => ({ reader, id, state })),
-  )
+  const known = await knownEntities(pipeline)
   const removed = known.filter(({ reader, id }) => !hasEntity(next, reader, id))
 
   const goneFrom = (table: string): string[] =>
@@ -98,7 +96,33 @@ export async function dataLossRisks(
       })),
     ...(next && !next.source.role.evolves ? lateArrivals(next, known) : []),
   ]
-  if (questions.length === 0) return risks
+  return [...risks, ...(await answers(pipeline, questions))]
+}
+
+/** The changes that wait in a pipeline's source, which is about to be pointed at another database. */
+export async function abandonedRows(pipeline: Pipeline): Promise<Loss[]> {
+  const { name } = pipeline.spec
+  const questions = (await knownEntities(pipeline)).map(({ reader, id, state: { table, position } }) => ({
+    cursor: { reader, table, position },
+    describe: undelivered(
+      (rows) => `Pointing the source of ${name} at another database would lose ${rows} of ${id} in ${name}/${reader}.`,
+    ),
+  }))
+  return answers(pipeline, questions, `The database that ${name} has read until now`)
+}
+
+async function knownEntities(pipeline: Pipeline): Promise<KnownEntity[]> {
+  return [...(await pipeline.laneCheckpoints())].flatMap(([reader, lane]) =>
+    Object.entries(lane).map(([id, state]) => ({ reader, id, state })),
+  )
+}
+
+async function answers(
+  pipeline: Pipeline,
+  questions: readonly Question[],
+  asked = `The source of ${pipeline.spec.name}`,
+): Promise<Loss[]> {
+  if (questions.length === 0) return []
   try {
     const source = await pipeline.source.get()
     const backlogs =
@@ -106,15 +130,12 @@ export async function dataLossRisks(
         questions.map(({ cursor }) => cursor),
         true,
       )) ?? []
-    return [
-      ...risks,
-      ...backlogs.flatMap((backlog, index) => (backlog.rows && questions[index]?.describe(backlog)) || []),
-    ]
+    return backlogs.flatMap((backlog, index) => (backlog.rows && questions[index]?.describe(backlog)) || [])
   } catch (error) {
-    const message = `The source of ${name} can't say whether rows would be lost: ${errorMessage(error)}`
+    const message = `${asked} can't say whether rows would be lost: ${errorMessage(error)}`
     // The consent is for these questions, and not for those of a wider change.
     const subject = questions.map(({ describe }) => describe({ rows: 1 })?.subject).join()
-    return [...risks, { code: 'WOULD_STRAND', message, subject }]
+    return [{ code: 'WOULD_STRAND', message, subject }]
   }
 }
 

@@ -48,7 +48,7 @@ export async function preflight(inspection: Inspection, scope: PreflightScope): 
     laneNamesOf(target)
       .map((lane) => plansOf(inspection, target).filter(({ entity }) => entity.lane === lane))
       .filter((plans) => plans.every(({ mapping }) => mapping))
-      .map((plans) => laneOutline(pipeline.source, plans))
+      .map((plans) => laneOutline(pipeline.source, target, plans))
   const asked = [ask(pipeline.source, []), ...pipeline.targets.map((target) => ask(target, outlinesOf(target)))]
   return (await Promise.all(asked)).flat()
 }

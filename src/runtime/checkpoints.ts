@@ -22,6 +22,8 @@ export interface EntityCheckpoint {
   catchUpUntil?: Position | undefined
   /** For a target that stores positions: see `TrackedEntity`. */
   written?: number | undefined
+  /** The target's table had rows when it was last looked at. */
+  hasRows?: boolean | undefined
   /** The mapping has passed its check once, so a source column that is added later needs no place. */
   checked?: boolean
   /** The columns by which a person names a row. With them here, any node can find one while both agents are down. */
@@ -79,7 +81,7 @@ export interface Divergence {
   /** A clause. */
   readonly cause: string
   readonly remedy: 'resync' | 'repair' | 'prune' | 'alter' | 'accept'
-  /** For `alter`: a sentence that says what to run. */
+  /** A sentence that says what to run for `alter`, or what to do before another remedy. */
   readonly advice?: string
   /** The store's keys for the parents whose old ids the entity's rows hold. It ends once none does. */
   readonly parents?: readonly string[] | undefined

@@ -25,7 +25,7 @@ export interface CleanupReport {
 
 type Installer = Pick<AppliedPipeline, 'name' | 'source' | 'targets'>
 
-function ownerOf(hubId: string, { name, source, targets }: Installer): Owner<unknown> {
+export function ownerOf(hubId: string, { name, source, targets }: Installer): Owner<unknown> {
   const readers = targets.flatMap((target) => laneNamesOf(target).map((lane) => readerName(target.name, lane)))
   return { id: agentId(hubId, name, source.name), settings: source.settings, readers }
 }

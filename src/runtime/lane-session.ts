@@ -25,6 +25,7 @@ import { CHANGED, LaneVerifier, type VerifierOptions } from './lane-verifier.js'
 import { type LoaderOptions, PageLoader } from './page-loader.js'
 import { ParkedReplay, type ReplayOptions } from './parked-replay.js'
 import { clearCorrected, divergeChildren } from './replaced-ids.js'
+import { TargetSigns } from './target-signs.js'
 
 export interface SessionOptions extends LoaderOptions, ReplayOptions, StreamOptions, VerifierOptions {
   /** For each write. Its signal gives up those that are under way. */
@@ -64,6 +65,7 @@ export class LaneSession {
   readonly #ids: AssignedIds
   readonly #stream: LaneStream
   readonly #replay: ParkedReplay
+  readonly #signs: TargetSigns
   /** The entities that the stream moves on. */
   #streaming: ReadonlyMap<string, EntityCheckpoint> = new Map()
   #outdated: unknown
@@ -93,6 +95,7 @@ export class LaneSession {
     const [scheduler, stop] = [this.#scheduler, this.#ended.signal]
     this.#stream = new LaneStream(options, scheduler, stop)
     this.verifier = new LaneVerifier(options, this.#stream, (job) => scheduler.add(job))
+    this.#signs = new TargetSigns(options, this.verifier, options.context.signal)
     this.#replay = new ParkedReplay(options, {
       scheduler,
       stop,
@@ -161,7 +164,9 @@ export class LaneSession {
         due,
         owners[0]?.destination.plan,
       )
-    const sent = owners.some(usesIds) ? this.#ids.write(writes, owners, send) : send(writes)
+    const start = (): ReturnType<typeof send> =>
+      owners.some(usesIds) ? this.#ids.write(writes, owners, send) : send(writes)
+    const sent = this.#signs.beforeWrite(jobs)?.then(start) ?? start()
     if (replayed.length === 0) return sent
     // Gone from the store before a later change of its key is sent, or a crash would replay it after that one.
     return sent.then(async (results) => {
@@ -182,6 +187,7 @@ export class LaneSession {
       // The next session sends the held rows whose parents have got their ids. A copy ends in a new session anyway.
       if (this.#ids.hasReleased && this.#streaming === this.#entities) this.#ended.abort()
       if (!signal.aborted && ((await stored?.hasChanged()) || (await wasAltered()))) this.#ended.abort()
+      if (this.#streaming === this.#entities) await this.#signs.look(signal)
     }
   }
 
@@ -243,6 +249,9 @@ export class LaneSession {
     const { parking, stored } = this.options
     const hasCatchUpRows = (): boolean => parking.entries().some(({ state }) => state === 'overlap')
     if (this.#stopped || (!this.#isCatchingUp() && hasCatchUpRows())) return
+    // Before the stream can put a row into a table that was emptied while the lane was stopped.
+    await this.#signs.look(this.#ended.signal, this.#entities.size)
+    if (this.#stopped) return
     const all = [...this.#entities.values()]
     const ends = all.flatMap(({ position, catchUpUntil = '' }) =>
       stored && catchUpUntil > position ? catchUpUntil : [],

@@ -6,7 +6,7 @@ import type { EntitySpec } from '../config/setup.js'
 import { Comparison, type Difference, type Finding } from '../delivery/comparison.js'
 import type { Job, PreparedEntity } from '../delivery/job.js'
 import { type EntityCheckpoint, isRepairing, type LaneCheckpoint } from './checkpoints.js'
-import { mergedDivergences } from './divergence.js'
+import { merged, mergedDivergences } from './divergence.js'
 import type { LaneStream } from './lane-stream.js'
 import { divergencesIn, emptyReport, MAX_KEYS, shownKey, type VerifyReport } from './verify-report.js'
 
@@ -37,6 +37,8 @@ const KINDS: readonly Difference[] = ['missing', 'differing', 'extra']
 /** Runs a lane's comparisons and repairs, one entity at a time, beside its stream. */
 export class LaneVerifier {
   #running: { readonly entity: string; readonly comparison: Comparison; readonly abort: AbortController } | undefined
+  /** The causes for which the latest comparison began. */
+  #causes: readonly string[] | undefined
   readonly #asked = new Signal()
 
   constructor(
@@ -54,6 +56,21 @@ export class LaneVerifier {
   wake(entity: string): void {
     if (this.#running?.entity === entity) this.#running.abort.abort()
     this.#asked.notify()
+  }
+
+  /** Puts a repair on record, unless one has yet to begin. A comparison that runs now may be past the row, so another follows it. */
+  async suspect(entity: string, cause: string): Promise<void> {
+    if (this.isDue(entity)) return
+    const checkpoint = this.options.checkpoint[entity] as EntityCheckpoint
+    checkpoint.repairCauses = merged(checkpoint.repairCauses, [cause])
+    await this.options.save()
+    this.#asked.notify()
+  }
+
+  /** Whether a repair of the entity is on record, and its comparison has yet to begin. */
+  isDue(entity: string): boolean {
+    const causes = this.options.checkpoint[entity]?.repairCauses
+    return causes !== undefined && causes !== this.#causes
   }
 
   /** Returns on stop, or after the last repair if `endsAfterRepairs` says so. It throws if a repair can't go on. */
@@ -76,6 +93,7 @@ export class LaneVerifier {
     const { checkpoint, reported, redact, progressed } = this.options
     const entity = checkpoint[spec.id] as EntityCheckpoint
     const { verify: request, repairCauses: causes } = entity
+    this.#causes = causes
     const report = emptyReport(request?.id ?? '', notChecked(spec))
     const abort = new AbortController()
     const giveUp = (): void => abort.abort()
@@ -174,6 +192,9 @@ export class LaneVerifier {
         Object.assign(report.extra, { count: 0, keys: [] })
         await comparison.settle('extra', take(true))
       }
+      const differing = (findings: Finding[]): Finding[] => findings.map(({ job }) => ({ kind: 'differing', job }))
+      await comparison.settle('merged', (findings) => take(false)(differing(findings)))
+      if (report.differing.count > 0) report.merged = report.differing.count
       await comparison.settle('others', take(repairs))
       report.newer = comparison.newer
       if (repairs) await this.stream.whileQuiet(async () => {}, signal)

@@ -101,7 +101,7 @@ export function droppedButRequired(
 }
 
 /** Whether a column is left out, or reaches the target only as a function makes it. */
-function hides(entity: EntitySpec, column: string): boolean {
+export function hides(entity: EntitySpec, column: string): boolean {
   const own = ruleFor(entity, column)
   const isComputed = (rule: LoadedRule | null | undefined): boolean =>
     rule?.expr !== undefined || rule?.call !== undefined

@@ -4,6 +4,7 @@ import type { EntitySpec, SourceSpec, TargetSpec } from '../config/setup.js'
 import type { PreparedEntity } from '../delivery/job.js'
 import type { Mapper } from '../mapping/mapper.js'
 import { type EntityPlan, findTarget, laneOutline, planEntities } from '../mapping/plan.js'
+import { keylessCopy } from '../mapping/validate.js'
 import type { Divergence, EntityCheckpoint, LaneCheckpoint, MappingRecord } from './checkpoints.js'
 import { assess, merged, mergedDivergences, sentence } from './divergence.js'
 import { followColumns, type Outstanding } from './follow-columns.js'
@@ -79,10 +80,13 @@ export async function prepareEntities(lane: LaneSpec, preparation: Preparation):
     throw new EntityError(entity.id, [...remedies, ...problems].join(' '))
   })
 
-  const outline = laneOutline(source.spec, plans)
+  const outline = laneOutline(source.spec, spec, plans)
   const destinations = new Map<string, PreparedEntity>()
-  const occupied = new Set<EntitySpec>()
+  const [occupied, keyless] = [new Set<EntitySpec>(), new Set<EntitySpec>()]
   for (const { entity, checkpoint, mapper, table, exists } of checked) {
+    const isKeyless = target.comparer !== undefined && mapper.output.key.length === 0 && !mapper.replacesChildren
+    if (isKeyless && checkpoint.snapshot && entity.snapshot) throw new EntityError(entity.id, keylessCopy(entity))
+    if (isKeyless && checkpoint.snapshot) keyless.add(entity)
     const inputs = all
       .flatMap((other) => other.mapping?.mapper.output ?? [])
       .filter((output) => tableId(output) === tableId(table))
@@ -128,6 +132,13 @@ export async function prepareEntities(lane: LaneSpec, preparation: Preparation):
         ? pending.map(({ alteration: _alteration, ...divergence }) => divergence)
         : unplaced.map(({ message }): Divergence => ({ cause: message.replace(/\.$/, ''), remedy: 'alter' }))
     const accepted = checkpoint.accepted?.filter((cause) => unfit.some((one) => one.cause === cause))
+    // The entity has `snapshot: false`. Its copy is the one that was just refused, or else one that a person has asked for.
+    if (keyless.has(entity) && !checkpoint.checked) checkpoint.snapshot = undefined
+    else if (keyless.has(entity))
+      divergences.push({
+        cause: `${entity.target} has no key, so its copy may have left duplicate rows`,
+        remedy: 'accept',
+      })
     // A copy's place is a value of the key.
     const { sourceKey = from.key } = checkpoint.mapped ?? {}
     if (checkpoint.snapshot && String(sourceKey) !== String(from.key)) checkpoint.snapshot = { rows: 0 }

@@ -11,6 +11,8 @@ export interface VerifyReport extends Readonly<Record<Difference, Found>> {
   rows: number
   /** How many rows were left out of `differing`, since the target has a higher `version` of them. */
   newer: number
+  /** How many of `differing` stand for several source rows each, whose keys are one in the target. No repair helps those. */
+  merged?: number
   /** The kinds of difference that were not looked for, each with the reason. */
   readonly notChecked: Partial<Record<Difference, string>>
   /** Why it was not finished, or why nothing was pruned. */
@@ -43,14 +45,22 @@ export function shownKey(row: Row, key: readonly string[], isMasked: (name: stri
   )
 }
 
+export const mergedKeys = (count: number): string =>
+  `the target has ${count === 1 ? '1 row that stands' : `${count} rows that each stand`} for several source rows, whose keys are one value there`
+
+export const KEEP_KEYS_APART =
+  '"courier verify" lists those keys. First change or delete such rows at the source, or give the target a key that tells them apart.'
+
 /** The differences that are left. `causes` are what set off the comparison, if no person did. */
 export function divergencesIn(report: VerifyReport, causes: readonly string[], deletesExtra: boolean): Divergence[] {
   const left = (kind: Difference): number => report[kind].count - report[kind].repaired
   const rows = (count: number): string => `${count} ${count === 1 ? 'row' : 'rows'}`
   const after = causes.length > 0 ? `${causes.join(', ')}, and ` : ''
-  const wrong = left('missing') + left('differing')
+  const { merged = 0 } = report
+  const wrong = left('missing') + left('differing') - merged
   const divergences: Divergence[] = []
   if (wrong > 0) divergences.push({ cause: `the target lacks or differs in ${rows(wrong)}`, remedy: 'repair' })
+  if (merged > 0) divergences.push({ cause: mergedKeys(merged), remedy: 'repair', advice: KEEP_KEYS_APART })
   if (left('extra') > 0) {
     const cause = `${after}the target has ${rows(left('extra'))} that the source no longer has`
     divergences.push({ cause, remedy: deletesExtra ? 'repair' : 'prune' })

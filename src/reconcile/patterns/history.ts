@@ -14,6 +14,7 @@ export const noHistory: HistoryOf = async () => ({
   entities: [],
   matches: undefined,
   started: new Set(),
+  columns: new Map(),
   parked: async () => new Set(),
   blocking: new Map(),
 })
@@ -30,6 +31,9 @@ export function historyIn(runtime: Runtime, earlier: Pick<Applied, 'pipelines'>)
       entities,
       matches,
       started: new Set(started),
+      columns: new Map(
+        lanes.flatMap(([, lane]) => Object.entries(lane).map(([id, { mapped }]) => [id, mapped?.sourceColumns ?? []])),
+      ),
       blocking: new Map(),
       async parked() {
         const parked = new Set<string>()

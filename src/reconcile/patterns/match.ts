@@ -40,7 +40,7 @@ export async function matchPatterns(setup: Setup, historyOf: HistoryOf, timeoutM
 
 async function matchPipeline(
   pipeline: PipelineSpec,
-  { secrets }: Setup,
+  { secrets, masking }: Setup,
   historyOf: HistoryOf,
   timeoutMs: number,
 ): Promise<[string, Found][]> {
@@ -51,7 +51,7 @@ async function matchPipeline(
   )
   const matching = targets.map(async (target): Promise<[string, Found]> => {
     const history = await historyOf(pipeline, target)
-    const selection = { pipeline, target, history }
+    const selection = { pipeline, target, history, masks: masking.columns }
     const done = (matches: Matches): [string, Found] => [keyOf(pipeline, target), { matches, started: history.started }]
     if (typeof tables === 'string') return done(selectBlind(selection, tables))
     // A file that is away for a moment lists no tables either, and forgetting them all could not be undone.

@@ -1,18 +1,28 @@
 /** Decides, with no I/O, which of the tables that a target's patterns match are followed. */
 import { type Table, type TableId, tableId } from '../../../sdk/index.js'
 import { matchesSource, mayWrite, namedEntities, patternEntity } from '../../config/patterns.js'
-import type { EntitySpec, Matches, PipelineSpec, TargetSpec, UnfollowedTable } from '../../config/setup.js'
+import type {
+  EntitySpec,
+  GuardedTable,
+  Matches,
+  PipelineSpec,
+  TargetSpec,
+  UnfollowedTable,
+} from '../../config/setup.js'
 import { locationsOf } from '../../config/shared-tables.js'
 import { findTarget, planEntities } from '../../mapping/plan.js'
+import { exposureOf, guardedTable, hidesAny, resembles } from './hidden-columns.js'
 import { goneNote, note, parkedNote } from './notes.js'
 
-/** What the hub knows of a target from before. The set and the map are by entity id. */
+/** What the hub knows of a target from before. The set and the maps are by entity id. */
 export interface History {
   /** Its entities as they were last applied, named ones included. */
   readonly entities: readonly EntitySpec[]
   readonly matches: Matches | undefined
   /** Those that may have delivered rows. Such an entity is never set aside while its table exists, or it would miss Deletes. */
   readonly started: ReadonlySet<string>
+  /** The columns that their source tables had when they were last mapped. */
+  readonly columns: ReadonlyMap<string, readonly string[]>
   /** The errors of those that can't start, and hold up their lanes. */
   readonly blocking: ReadonlyMap<string, string>
 }
@@ -21,6 +31,8 @@ export interface Selection {
   readonly pipeline: PipelineSpec
   readonly target: TargetSpec
   readonly history: History
+  /** The hub's `masking.columns`. */
+  readonly masks: readonly string[]
 }
 
 const entitiesFor = (target: TargetSpec, tables: readonly TableId[]): EntitySpec[] =>
@@ -69,11 +81,16 @@ export function select(
     findTarget({ spec: target, tables: targetTables ?? [] }, id)
   const keepsOldRows = (entity: EntitySpec): boolean => !targetTables || tableOf(entity) !== undefined
 
+  const guarded = guardedTables(selection)
+
   for (const entity of vanished) {
     if (parked.has(entity.id)) {
       followed.push(entity)
       unfollowed.push(parkedNote(selection, entity))
-    } else if (keepsOldRows(entity)) unfollowed.push(goneNote(selection, entity, false))
+    } else if (keepsOldRows(entity)) {
+      const gone = goneNote(selection, entity, false)
+      unfollowed.push({ ...gone, guarded: guarded.find(({ source }) => source === entity.source) })
+    }
   }
   for (const { entity, table } of present) {
     if (history.started.has(entity.id)) {
@@ -84,7 +101,10 @@ export function select(
     const obstacle = isBack
       ? goneNote(selection, entity, true)
       : (sourceNote(selection, entity, table, sourceTables) ?? targetNote(selection, entity, table, targetTables))
-    if (obstacle) unfollowed.push(obstacle)
+    // The suspicion goes with any note, so that it outlasts the other table's entity and its note.
+    const exposure = exposureNote(selection, entity, table, guarded, sourceTables)
+    if (obstacle) unfollowed.push({ ...obstacle, guarded: exposure?.guarded })
+    else if (exposure) unfollowed.push(exposure)
     else followed.push(entity)
   }
 
@@ -158,6 +178,38 @@ function sourceNote(
   return twin && note(entity, 'refused', reason)
 }
 
+/** The tables whose entities hide columns, and those that did until their table went. */
+function guardedTables({ history, masks }: Selection): GuardedTable[] {
+  const running = history.entities
+    .filter(({ id }) => history.started.has(id))
+    .map((entity) => guardedTable(entity, history.columns.get(entity.id) ?? [], masks))
+  const gone = history.matches?.unfollowed.flatMap(({ cause, guarded }) => (cause === 'gone' && guarded) || []) ?? []
+  return [...running.filter(hidesAny), ...gone]
+}
+
+function exposureNote(
+  { history, masks }: Selection,
+  entity: EntitySpec,
+  { columns }: Table,
+  guarded: readonly GuardedTable[],
+  sourceTables: readonly Table[],
+): UnfollowedTable | undefined {
+  if (history.matches?.followed.includes(entity.source)) return undefined
+  const table = guardedTable(
+    entity,
+    columns.map(({ name }) => name),
+    masks,
+  )
+  const isGone = ({ source }: GuardedTable): boolean =>
+    source === entity.source || !sourceTables.some((other) => tableId(other) === source)
+  const earlier = earlierNote(history, entity)?.guarded ?? []
+  for (const former of [earlier, guarded.filter((other) => isGone(other) || resembles(table, other))].flat()) {
+    const reason = exposureOf(table, former)
+    if (reason) return { ...note(entity, 'refused', reason), guarded: former }
+  }
+  return undefined
+}
+
 function targetNote(
   { pipeline, target, history }: Selection,
   entity: EntitySpec,
@@ -174,6 +226,17 @@ function targetNote(
   const faults = [...(plan?.errors ?? []), ...(plan?.unplaced ?? [])]
   if (faults.length > 0) return note(entity, 'unfit', faults.map(({ message }) => message).join(' '))
   const error = history.blocking.get(entity.id)
+  // Once a table is set aside, the foreign keys to it stop others too, with advice that would only hide its own cause.
+  const words = error?.toLowerCase().split(/\.?\s+|,/) ?? []
+  const root = history.matches?.unfollowed.find(
+    (other) => other.target !== entity.target && other.cause !== 'gone' && words.includes(other.target.toLowerCase()),
+  )
+  if (root)
+    return note(
+      entity,
+      'failed',
+      `It depends on ${root.source}, which is not followed. Fix that one, and then run "courier reload".`,
+    )
   if (error) return note(entity, 'failed', `${error.replace(/\.?$/, '.')} Then run "courier reload".`)
   return earlier?.cause === 'failed' ? earlier : undefined
 }

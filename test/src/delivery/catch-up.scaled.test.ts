@@ -21,10 +21,11 @@ const wrapped = (role, change) => ({
  * Copies the three tables while an application writes. `write(db, moment)` is called at `start`, before the copy of each
  * table under that table's name, and at the `end` of the last one.
  */
-async function copyUnderWrites(write, { tables = TABLES, maxRows = 1000, beforeWrite = () => {} } = {}) {
+async function copyUnderWrites(write, { tables = TABLES, maxRows = 1000, beforeWrite = () => {}, existing = '' } = {}) {
   const dir = tempDir()
   const [source, target] = [join(dir, 'source.db'), join(dir, 'target.db')]
   for (const path of [source, target]) sql(path, SCHEMA)
+  if (existing) sql(target, existing)
   const db = new Sqlite(source)
   onTestFinished(() => void db.close())
   db.pragma('synchronous = OFF')
@@ -103,6 +104,19 @@ test('a restart while rows parked during catch-up are being resolved blocks noth
   await hub.hub.stop()
   phase = 'restarted'
   await hub.expectEqual(await hub.restart())
+})
+
+test("a repair waits for the catch-up's parked rows, and takes no row whose move is parked for an extra one", async () => {
+  let refusals = 0
+  function beforeWrite(writes) {
+    if (writes.some(({ op }) => op === 'Update') && refusals++ === 0)
+      throw rejected('Another row has its code for now.')
+  }
+  // A table that has rows before its first copy gets a repair, which is then due when the catch-up ends.
+  const row = 'INSERT INTO a VALUES (1, 0, 1)'
+  const steps = { start: row, b: 'UPDATE a SET id = 2' }
+  await (await copyUnderWrites(script(steps), { beforeWrite, existing: row })).expectEqual()
+  expect(refusals).toBe(2)
 })
 
 test.each(Array.from({ length: scaled({ quick: 6, soak: 40 }) }, (_, seed) => seed + 1))(
