@@ -102,7 +102,7 @@ export function preflightSource(
       raise('max_wal_senders', maxSenders),
     ]
     const unlimited =
-      "max_slot_wal_keep_size is unlimited, so a stopped lane can fill the server's disk. To bound it: ALTER SYSTEM SET max_slot_wal_keep_size = '20GB';"
+      "max_slot_wal_keep_size is unlimited, so a stopped lane can fill the server's disk. To bound it: ALTER SYSTEM SET max_slot_wal_keep_size = '20GB'; and then SELECT pg_reload_conf();"
     const tables = [...(await readTablesById(session, sourceTables)).values()]
     const ofTables = tables.flatMap((table) => warningsOf(table, Number(version) >= 180000))
     return {

@@ -91,6 +91,8 @@ export interface Matches {
   readonly unfollowed: readonly UnfollowedTable[]
   /** By a pattern's `source`: the tables that are older than the pattern. Only their rows are spared by `snapshot: false`. */
   readonly preexisting: Readonly<Record<string, readonly TableId[]>>
+  /** The columns of each table that `exclude` leaves out, or did until it went, to know that table under another name. */
+  readonly excluded?: Readonly<Record<TableId, string>> | undefined
 }
 
 export interface UnfollowedTable {

@@ -4,6 +4,7 @@ import type { Job, PreparedEntity } from '../delivery/job.js'
 import type { EntityCheckpoint } from './checkpoints.js'
 import { mirrors } from './entity-starts.js'
 import type { LaneVerifier, VerifierOptions } from './lane-verifier.js'
+import { hides } from './mapping-changes.js'
 
 interface Watched {
   readonly spec: EntitySpec
@@ -46,7 +47,7 @@ export class TargetSigns {
     }
     const all = [...this.#watched.values()]
     this.#mirrors = all.filter(({ spec }) => spec.snapshot && mirrors(spec))
-    this.#merging = all.filter(({ destination }) => destination.plan.mergesKeys)
+    this.#merging = all.filter((watched) => watched.destination.plan.mergesKeys || mayLoseKey(watched))
   }
 
   /** Call it before each write, and wait for it if it returns a promise. So a sign is on disk before the write hides it. */
@@ -114,6 +115,13 @@ export class TargetSigns {
         await this.verifier.suspect(spec.id, 'a new key was in the target already')
     }
   }
+}
+
+/** Whether the target's key is not just the source's. With `key`, a person has said which rows are one. */
+function mayLoseKey({ spec, entity, destination: { mapper } }: Watched): boolean {
+  const isKept = (column: string): boolean =>
+    !hides(spec, column) && mapper.output.key.some((name) => mapper.origins[name]?.join('\0') === column)
+  return spec.key === undefined && entity.mapped?.sourceKey?.every(isKept) === false
 }
 
 /** The writes that bring a key, unless an earlier one of them has freed it. */

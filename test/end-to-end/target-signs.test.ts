@@ -52,6 +52,15 @@ describe.skipIf(lacksPostgres('signs of a wrong target'))('signs of a wrong targ
     expect((await mirror.reaches('diverged')).error).toMatch(MERGED)
   })
 
+  test("a target key that holds only part of the source's is reported once two rows share it", async () => {
+    const mirror = await startMirror(SQLITE, server, {
+      source: `CREATE TABLE t (k integer NOT NULL, v text NOT NULL, PRIMARY KEY (k, v)); ${insert(1)}`,
+      existing: 'CREATE TABLE t (k integer PRIMARY KEY, v text)',
+    })
+    await mirror.source.run("INSERT INTO t VALUES (1, 'other')")
+    expect((await mirror.reaches('diverged')).error).toMatch(MERGED)
+  })
+
   describe.each([SQLITE, POSTGRES])('a table that is emptied by hand, $name', (dialects) => {
     const source = `CREATE TABLE t (id integer NOT NULL PRIMARY KEY, v text); ${insert(1, 2, 3)}`
 

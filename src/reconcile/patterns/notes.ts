@@ -13,6 +13,9 @@ export function note({ source, target }: EntitySpec, cause: UnfollowedTable['cau
   return { source, target, cause, reason: canExclude ? `${reason} To go without it, add it to "exclude".` : reason }
 }
 
+export const twinNote = (entity: EntitySpec, twin: string, clause: string): UnfollowedTable =>
+  note(entity, 'refused', `It has the columns of ${twin}, which ${clause}. To copy it, give it an entity too.`)
+
 /** `isBack` means that the source has a table of that name again. */
 export function goneNote({ pipeline, target }: Place, entity: EntitySpec, isBack: boolean): UnfollowedTable {
   const accept = `run "courier accept ${pipeline.name}/${target.name} ${shellWord(entity.source)}"`

@@ -11,8 +11,9 @@ import type {
 } from '../../config/setup.js'
 import { locationsOf } from '../../config/shared-tables.js'
 import { findTarget, planEntities } from '../../mapping/plan.js'
+import { columnNames, excludedTables, excludedTwin } from './excluded-tables.js'
 import { exposureOf, guardedTable, hidesAny, resembles } from './hidden-columns.js'
-import { goneNote, note, parkedNote } from './notes.js'
+import { goneNote, note, parkedNote, twinNote } from './notes.js'
 
 /** What the hub knows of a target from before. The set and the maps are by entity id. */
 export interface History {
@@ -54,7 +55,7 @@ export function selectBlind({ target, history }: Selection, outage: string): Mat
   const unreachable = (followed.length > 0 ? [] : (target.patterns ?? [])).map((pattern) =>
     note(pattern, 'unreachable', `The source's tables can't be listed yet: ${outage}`),
   )
-  return { followed, unfollowed: [...known, ...unreachable], preexisting: history.matches?.preexisting ?? {} }
+  return { followed, unfollowed: [...known, ...unreachable], preexisting: history.matches?.preexisting ?? {}, excluded: history.matches?.excluded }
 }
 
 /** Whether `select` would look at the target's tables. Most of the time nothing is new, and they need not be read. */
@@ -82,6 +83,7 @@ export function select(
   const keepsOldRows = (entity: EntitySpec): boolean => !targetTables || tableOf(entity) !== undefined
 
   const guarded = guardedTables(selection)
+  const excluded = excludedTables(target, sourceTables, history.matches?.excluded)
 
   for (const entity of vanished) {
     if (parked.has(entity.id)) {
@@ -103,8 +105,10 @@ export function select(
       : (sourceNote(selection, entity, table, sourceTables) ?? targetNote(selection, entity, table, targetTables))
     // The suspicion goes with any note, so that it outlasts the other table's entity and its note.
     const exposure = exposureNote(selection, entity, table, guarded, sourceTables)
+    const twin = excludedTwin(table, sourceTables, history.matches, excluded)
     if (obstacle) unfollowed.push({ ...obstacle, guarded: exposure?.guarded })
     else if (exposure) unfollowed.push(exposure)
+    else if (twin) unfollowed.push(twinNote(entity, twin, 'is excluded'))
     else followed.push(entity)
   }
 
@@ -117,6 +121,7 @@ export function select(
     followed: parentsFirst(followed.sort(asBefore), toCopy).map(({ source }) => source),
     unfollowed,
     preexisting: preexisting(selection, sourceTables.map(tableId)),
+    excluded,
   }
 }
 
@@ -171,11 +176,9 @@ function sourceNote(
     return note(entity, 'refused', reason)
   }
   // So it would for a partition that is detached, or a copy that is made before a migration.
-  const namesIn = (of: Table | undefined): string => String(of?.columns.map(({ name }) => name).sort())
   const isNew = !history.matches?.followed.includes(entity.source)
-  const twin = isNew ? guarded.find((other) => namesIn(tableOf(other)) === namesIn(table)) : undefined
-  const reason = `It has the columns of ${twin?.source}, which has rules of its own. To copy it, give it an entity too.`
-  return twin && note(entity, 'refused', reason)
+  const twin = isNew ? guarded.find((other) => columnNames(tableOf(other)) === columnNames(table)) : undefined
+  return twin && twinNote(entity, twin.source, 'has rules of its own')
 }
 
 /** The tables whose entities hide columns, and those that did until their table went. */

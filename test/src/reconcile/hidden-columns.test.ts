@@ -9,8 +9,8 @@ const PEOPLE =
   "CREATE TABLE people (id integer PRIMARY KEY, name text, ssn text); INSERT INTO people VALUES (1, 'a', 'secret')"
 const RENAME = 'ALTER TABLE people RENAME TO persons; ALTER TABLE persons RENAME ssn TO tax_id'
 
-const configOf = (columns, masks = []) => ({
-  ...onePipeline(sqliteSource(), [sqliteTarget([{ source: 'main.*', target: 'main.*', columns }])]),
+const configOf = (columns, masks = [], exclude = undefined) => ({
+  ...onePipeline(sqliteSource(), [sqliteTarget([{ source: 'main.*', target: 'main.*', columns, exclude }])]),
   masking: { columns: masks },
 })
 
@@ -60,4 +60,15 @@ test("a migration's copy of a table is refused while the old one is still there,
   const hub = await first.restart()
   await notFollowed(hub, { 'main.persons': /may be main.people/ })
   await follows(hub, 'main.other', 'main.people')
+})
+
+test('an excluded table is not copied under a new name, but flows once it is no longer excluded', async () => {
+  const config = configOf(undefined, [], ['secret*', 'keys'])
+  const { hub, source } = await start(config)
+  source(`${tables('secrets')}; CREATE TABLE keys (id integer PRIMARY KEY, pem text)`)
+  await hub.hub.reload({ config })
+  source('ALTER TABLE secrets RENAME TO old_secrets')
+  await hub.hub.reload({ config: configOf(undefined, [], ['secret*']) })
+  await notFollowed(hub, { 'main.old_secrets': /columns of main.secrets, which is excluded/ })
+  await follows(hub, 'main.keys', 'main.people')
 })
