@@ -1,7 +1,7 @@
 import { createInterface } from 'node:readline/promises'
 import type { Command } from 'commander'
 import type { VerifyResult as Result, VerifyOptions } from '../index.js'
-import { sentence } from '../runtime/divergence.js'
+import { sentence, subjectOf } from '../runtime/divergence.js'
 import { mergedKeys } from '../runtime/verify-report.js'
 import { hubOf } from './admin.js'
 import { command, namesOf } from './command.js'
@@ -82,6 +82,13 @@ function showProgress(line: string): void {
 const skipping = ({ agent, source, target, error }: Result): string =>
   `${printable(`${agent}, ${source} -> ${target}: skipped.`)}\n  ${printable(String(error))}`
 
+function remedyOf({ agent, target, missing, differing, extra, merged = 0 }: Result): string[] {
+  const command = `courier verify ${subjectOf(agent, target)} --repair`
+  if (extra.count > extra.repaired) return [`  To repair the table and delete what is extra, run "${command} --prune".`]
+  const left = missing.count - missing.repaired + differing.count - differing.repaired - merged
+  return left > 0 ? [`  To repair the table, run "${command}".`] : []
+}
+
 function describe(result: Result): string {
   const { agent, source, target, rows, newer, merged, notChecked, error } = result
   const counts = KINDS.flatMap((kind) => {
@@ -110,7 +117,7 @@ function describe(result: Result): string {
     ...(merged
       ? [`  ${sentence(mergedKeys(merged))} They come first under "differing", and no repair helps them.`]
       : []),
-    ...(error ? [`  ${error}`] : []),
+    ...(error ? [`  ${error}`] : remedyOf(result)),
   ]
     .map(printable)
     .join('\n')

@@ -24,6 +24,12 @@ function rowLoss(count: number | undefined, kind: string, sentence: (rows: strin
   return { code: 'WOULD_STRAND', message, subject: sentence(kind), rows: count }
 }
 
+const targetOf = (pipeline: string, reader: string): string => `${pipeline}/${reader.split('/')[0]}`
+
+/** The default lane goes unnamed, since `main` would read as SQLite's schema. */
+const laneOf = (pipeline: string, reader: string): string =>
+  reader.endsWith('/main') ? targetOf(pipeline, reader) : `${pipeline}/${reader}`
+
 const undelivered =
   (sentence: (rows: string) => string): Question['describe'] =>
   ({ rows }) =>
@@ -64,28 +70,32 @@ export async function dataLossRisks(
       // Until an entity has been prepared, any column may be wanted.
       const lost = gone.filter((column) => mayBeRenamed || (entity?.state.mapped?.inputs.includes(column) ?? true))
       const cursor = { reader: entity?.reader ?? '', table, position: entity?.state.position ?? '' }
-      const waiting = entity ? `They wait for ${entity.id} in ${name}/${entity.reader}.` : `They wait in ${name}.`
+      const waiting = entity ? `They wait for ${entity.id} in ${laneOf(name, entity.reader)}.` : `They wait in ${name}.`
       const describe = undelivered((rows) => `${removing(lost, table)} would lose the values of ${rows}. ${waiting}`)
       return lost.length > 0 ? [{ cursor, describe }] : []
     })
   })
 
   const risks: Loss[] = []
-  const parked = new Map<string, number>()
+  const parked = new Map<string, { count: number; target: string }>()
   for await (const { reader, entity, discarded } of pipeline.parkedRows()) {
     const what = hasEntity(next, reader, entity)
       ? narrowed.find((other) => other.reader === reader && other.id === entity)?.what
-      : `Removing ${entity} in ${name}/${reader}`
-    if (what && !discarded) parked.set(what, (parked.get(what) ?? 0) + 1)
+      : `Removing ${entity} in ${laneOf(name, reader)}`
+    if (what && !discarded)
+      parked.set(what, { count: (parked.get(what)?.count ?? 0) + 1, target: targetOf(name, reader) })
   }
-  for (const [what, count] of parked) risks.push(rowLoss(count, 'parked', (rows) => `${what} would lose ${rows}.`))
+  for (const [what, { count, target }] of parked) {
+    const remedy = `Replay or discard what "courier parked list ${target}" shows.`
+    risks.push(rowLoss(count, 'parked', (rows) => `${what} would lose ${rows}. ${remedy}`))
+  }
 
   const questions: Question[] = [
     ...removed
       .filter((entity) => !isSetAside(next, entity))
       .map(({ reader, id, state: { table, position } }) => ({
         cursor: { reader, table, position },
-        describe: undelivered((rows) => `Removing or moving ${id} in ${name}/${reader} would lose ${rows}.`),
+        describe: undelivered((rows) => `Removing or moving ${id} in ${laneOf(name, reader)} would lose ${rows}.`),
       })),
     ...unfollowed,
     ...vanishing
@@ -105,7 +115,8 @@ export async function abandonedRows(pipeline: Pipeline): Promise<Loss[]> {
   const questions = (await knownEntities(pipeline)).map(({ reader, id, state: { table, position } }) => ({
     cursor: { reader, table, position },
     describe: undelivered(
-      (rows) => `Pointing the source of ${name} at another database would lose ${rows} of ${id} in ${name}/${reader}.`,
+      (rows) =>
+        `Pointing the source of ${name} at another database would lose ${rows} of ${id} in ${laneOf(name, reader)}.`,
     ),
   }))
   return answers(pipeline, questions, `The database that ${name} has read until now`)
@@ -181,7 +192,7 @@ function lateArrivals(next: PipelineSpec, known: readonly KnownEntity[]): Questi
               count,
               'queued',
               (rows) =>
-                `Adding ${entity.id} to ${next.name}/${reader} would deliver ${rows} after newer ones in ${entity.target}.`,
+                `Adding ${entity.id} to ${laneOf(next.name, reader)} would deliver ${rows} after newer ones in ${entity.target}.`,
             )
           : undefined
       return [{ cursor: { reader, table: entity.source, position: '' }, describe }]

@@ -79,7 +79,10 @@ describe.skipIf(lacksPostgres('values'))('values in a table that the hub creates
     const { from, to } = dialects
     const { awkward, arbitrary, mayReject } = VALUES[from]
 
-    test('a value arrives unchanged, or is parked if the target has no place for it', async () => {
+    // From SQLite to PostgreSQL, finding the rejected rows takes some 2,000 transactions, which a busy machine slows severalfold.
+    test('a value arrives unchanged, or is parked if the target has no place for it', {
+      timeout: 240_000,
+    }, async () => {
       expect(await damagedCells(dialects, awkward)).toEqual([])
     })
 

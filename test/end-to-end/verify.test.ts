@@ -43,6 +43,7 @@ describe.skipIf(lacksPostgres('verify'))('verify', () => {
       })
       const { error, counts: written } = await mirror.reaches('diverged')
       expect(written.delivered).toBe(12)
+      expect(found.stdout).toContain(/"courier verify [^"]+"/.exec(error)[0])
       expect((await mirror.follow(error, 'verify')).stderr).toMatch(/deleting 1 row that only \w+\.t has/)
       await mirror.isEqual()
     })

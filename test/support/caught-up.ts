@@ -5,12 +5,15 @@ export const MARKERS = 'CREATE TABLE markers (id integer NOT NULL PRIMARY KEY)'
 
 /** How long a lane may deliver nothing. An error can be brief, such as a slot that a killed hub still holds. */
 const PATIENCE_MS = { error: 3000, parked: 15_000, other: 20_000 }
-/** A lane can also deliver for ever, as when a snapshot reads the same page again and again. */
+/**
+ * A lane can also deliver for ever, as when a snapshot reads the same page again and again. Only so many rows can be parked,
+ * and each costs several transactions, so this time starts anew with each.
+ */
 const DEADLINE_MS = 30_000
 
 /** As `until`, for the status of a lane's entities, but it throws the lane's error soon after the lane stops moving. */
 export async function untilLane(hub, pair, condition) {
-  const deadline = Date.now() + DEADLINE_MS
+  let [deadline, mostParked] = [Date.now() + DEADLINE_MS, 0]
   let [seen, since] = ['', 0]
   for (; ; await setTimeout(25)) {
     const entities = await hub.entities(pair.name)
@@ -19,6 +22,8 @@ export async function untilLane(hub, pair, condition) {
     const kind = failing.length > 0 ? 'error' : entities.some(({ parked }) => parked > 0) ? 'parked' : 'other'
     const progress = String(entities.map(({ counts, parked }) => [counts.delivered, parked]))
     if (progress !== seen) [seen, since] = [progress, Date.now()]
+    const parked = entities.reduce((sum, entity) => sum + entity.parked, 0)
+    if (parked > mostParked) [deadline, mostParked] = [Date.now() + DEADLINE_MS, parked]
     const isBlocked = Date.now() - since > PATIENCE_MS[kind]
     if (!isBlocked && Date.now() < deadline) continue
     const { json } = await hub.admin('GET', `/pipelines/${pair.name}/agents/db/parked`)

@@ -55,7 +55,12 @@ export function selectBlind({ target, history }: Selection, outage: string): Mat
   const unreachable = (followed.length > 0 ? [] : (target.patterns ?? [])).map((pattern) =>
     note(pattern, 'unreachable', `The source's tables can't be listed yet: ${outage}`),
   )
-  return { followed, unfollowed: [...known, ...unreachable], preexisting: history.matches?.preexisting ?? {}, excluded: history.matches?.excluded }
+  return {
+    followed,
+    unfollowed: [...known, ...unreachable],
+    preexisting: history.matches?.preexisting ?? {},
+    excluded: history.matches?.excluded,
+  }
 }
 
 /** Whether `select` would look at the target's tables. Most of the time nothing is new, and they need not be read. */

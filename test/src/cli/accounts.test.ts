@@ -54,6 +54,6 @@ test("a refusal's id forces only what it listed, and a bare --force prints what 
   writeConfig(dir, onePipeline(httpSource(), []))
   expect(await courier(dir, 'reload', '--force')).toMatchObject({
     code: 0,
-    stderr: expect.stringMatching(/^Forced: .* p\/b\/main would lose 1 undelivered row/),
+    stderr: expect.stringMatching(/^Forced: .* p\/b would lose 1 undelivered row/),
   })
 })
