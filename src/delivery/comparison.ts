@@ -44,6 +44,8 @@ type Part = 'extra' | 'merged' | 'others'
 export interface Finding {
   readonly kind: Difference
   readonly job: Job
+  /** It was found among the shared rows already. The job still gives that row the values of one of its source rows. */
+  readonly isShared?: boolean
 }
 
 const CHUNK_ROWS = 5000
@@ -52,7 +54,7 @@ const CHUNK_BYTES = 8 << 20
 const [MAPPED, STORED] = ['m', 's']
 /** Begins the name of a stored row that the stream may have given to another source row. */
 const MOVED = 'k'
-/** Past this many, a repair may rewrite a row that several source rows share. It is still reported. */
+/** Past this many, a row that several source rows share may be counted twice. */
 const MAX_MERGED = 100_000
 
 /**
@@ -215,9 +217,7 @@ export class Comparison {
       id,
     })
     if (which === 'others') {
-      // No write can put a shared row right: it would only hold another of its source rows.
-      for await (const suspects of this.#suspects.read(bucket))
-        yield suspects.filter(({ id }) => id === undefined || !this.#merged.has(id))
+      yield* this.#suspects.read(bucket)
     } else if (which === 'extra') {
       const matched = await setOf(this.#matchedIds, bucket)
       for await (const ids of this.#storedIds.read(bucket))
@@ -244,8 +244,8 @@ export class Comparison {
   async #notOutdated(findings: readonly Finding[]): Promise<Finding[]> {
     const { comparer, overridesVersions, signal } = this.options
     if (overridesVersions)
-      return findings.map(({ kind, job }) => ({
-        kind,
+      return findings.map(({ job, ...finding }) => ({
+        ...finding,
         job: { ...job, writes: [{ ...job.writes[0], version: undefined }] },
       }))
     const outdated =
@@ -286,7 +286,7 @@ export class Comparison {
     return names
   }
 
-  #finding({ kind, row }: Suspect): Finding[] {
+  #finding({ kind, row, id }: Suspect): Finding[] {
     const { destination, idPrefix } = this.options
     const table = destination.mapper.source
     const change: LaneChange =
@@ -294,7 +294,7 @@ export class Comparison {
         ? { table, op: 'Delete', position: '', before: row, mapped: true }
         : { table, op: kind === 'missing' ? 'Insert' : 'Update', position: '', after: row }
     const job = createJob(destination, change, `${idPrefix}${++this.#repairs}`, '')
-    return job ? [{ kind, job }] : []
+    return job ? [{ kind, job, isShared: kind === 'differing' && this.#merged.has(id ?? '') }] : []
   }
 }
 

@@ -29,7 +29,7 @@ describe.skipIf(lacksPostgres('what a database target refuses'))('what a databas
       const agent = target.asTarget(entities, {})
       return onePipeline(source.asSource, [{ ...agent, config: { ...agent.config, ...config } }])
     }
-    const errorsOf = async (...args) => (await checkConfig({ config: configOf(...args), baseDir: dir })).faults
+    const errorsOf = async (...args) => (await checkConfig({ config: configOf(...args), baseDir: dir })).outages
     return { dir, target, configOf, errorsOf }
   }
 
