@@ -181,6 +181,7 @@ export class Comparison {
   async settle(which: Part, found: (findings: Finding[]) => void): Promise<void> {
     const { whileQuiet, signal, kinds } = this.options
     if (which === 'extra' && (this.#lacksKeys || !kinds.includes('extra'))) return
+    if (which === 'merged' && !this.#hasMatched) return
     let pending: Suspect[] = []
     let bytes = 0
     const confirm = (cleared = new Set<string>()): Promise<void> =>

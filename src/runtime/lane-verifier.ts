@@ -160,13 +160,13 @@ export class LaneVerifier {
     const masks = entityMask(maskedColumns(), spec)
     const isMasked = (name: string): boolean => [name, ...(origins[name] ?? [])].some(masks)
     const take = (repairs: boolean) => (findings: Finding[]) => {
-      for (const { kind, job } of findings) {
+      for (const { kind, job, isShared } of findings) {
+        if (repairs) this.schedule({ ...job, order: entity.position })
+        if (isShared) continue
         const [{ before, after = before }] = job.writes
         const found = report[kind]
         if (found.count++ < MAX_KEYS) found.keys.push(shownKey(after ?? {}, output.key, isMasked))
-        if (!repairs) continue
-        found.repaired++
-        this.schedule({ ...job, order: entity.position })
+        if (repairs) found.repaired++
       }
     }
 
