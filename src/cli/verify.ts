@@ -1,8 +1,7 @@
 import { createInterface } from 'node:readline/promises'
 import type { Command } from 'commander'
+import { shellWord } from '../../sdk/kit/index.js'
 import type { VerifyResult as Result, VerifyOptions } from '../index.js'
-import { sentence, subjectOf } from '../runtime/divergence.js'
-import { mergedKeys } from '../runtime/verify-report.js'
 import { hubOf } from './admin.js'
 import { command, namesOf } from './command.js'
 import { counted, print, printable } from './output.js'
@@ -83,7 +82,7 @@ const skipping = ({ agent, source, target, error }: Result): string =>
   `${printable(`${agent}, ${source} -> ${target}: skipped.`)}\n  ${printable(String(error))}`
 
 function remedyOf({ agent, target, missing, differing, extra, merged = 0 }: Result): string[] {
-  const command = `courier verify ${subjectOf(agent, target)} --repair`
+  const command = `courier verify ${agent} ${shellWord(target)} --repair`
   if (extra.count > extra.repaired) return [`  To repair the table and delete what is extra, run "${command} --prune".`]
   const left = missing.count - missing.repaired + differing.count - differing.repaired - merged
   return left > 0 ? [`  To repair the table, run "${command}".`] : []
@@ -115,7 +114,9 @@ function describe(result: Result): string {
     ...KINDS.flatMap((kind) => (notChecked[kind] ? `  It did not look for ${kind} rows: ${notChecked[kind]}.` : [])),
     ...(newer > 0 ? [`  It left out ${counted(newer, 'row')} of which the target has a higher version.`] : []),
     ...(merged
-      ? [`  ${sentence(mergedKeys(merged))} They come first under "differing", and no repair helps them.`]
+      ? [
+          `  No repair helps the first ${counted(merged, 'differing row')}: each stands for several source rows, whose keys are one value in the target.`,
+        ]
       : []),
     ...(error ? [`  ${error}`] : remedyOf(result)),
   ]

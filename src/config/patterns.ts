@@ -1,9 +1,9 @@
 /** Entities that stand for many tables, such as `public.* -> main.*`, and the entity that they give each table. */
-import { type Fault, type Path, type TableId, tableId } from '../../sdk/index.js'
+import { type Fault, type Path, parseTableId, type TableId, tableId } from '../../sdk/index.js'
 import type { EntityConfig } from './schema.js'
 import type { EntitySpec, Matches, PatternSpec, PipelineSpec, TableName, TargetSpec } from './setup.js'
 import { withSharing } from './shared-tables.js'
-import { isPattern, matchesGlob, parseTableId, tableName } from './table-names.js'
+import { isPattern, matchesGlob, tableName } from './table-names.js'
 
 /** What is wrong with the way in which an entity uses `*` and `exclude`. */
 export function patternErrors({ source, target, exclude }: EntityConfig, path: Path): Fault[] {

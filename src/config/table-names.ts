@@ -11,8 +11,6 @@ export function tableName(written: Written): { schema: string; name: string } {
   return { schema: written.slice(0, Math.max(dot, 0)), name: written.slice(dot + 1) }
 }
 
-export { parseTableId } from '../../sdk/index.js'
-
 /** `*` stands for any text. It doesn't backtrack, so a pattern with many stars costs no more than one with few. */
 export function matchesGlob(glob: string, text: string): boolean {
   const [first = '', ...middle] = glob.split('*')

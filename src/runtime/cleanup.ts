@@ -1,6 +1,6 @@
 /** Finds and drops what sources have installed in their databases, and no lane of this hub uses. */
 import type { Leftover, Owner, SourceRole } from '../../sdk/index.js'
-import { errorMessage, suggest } from '../../sdk/kit/index.js'
+import { errorMessage, shellWord, suggest } from '../../sdk/kit/index.js'
 import { Refusal } from '../common/refusal.js'
 import type { AppliedPipeline } from '../config/applied.js'
 import type { PipelineSpec } from '../config/setup.js'
@@ -99,6 +99,3 @@ export function movedSource(hubId: string, was: Installer | undefined, { name, s
   const left = was && placeOf(was.source.settings) !== placeOf(source.settings) && leftBehind(hubId, source.role, was)
   return left ? [`The source of "${name}" has another address now.${left}`] : []
 }
-
-const shellWord = (text: string): string =>
-  /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`

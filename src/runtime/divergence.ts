@@ -1,5 +1,6 @@
 /** Decides what a change with no event means for an entity, and words the result. It does no I/O. */
 import type { SilentChange } from '../../sdk/index.js'
+import { shellWord } from '../../sdk/kit/index.js'
 import type { EntitySpec } from '../config/setup.js'
 import type { Mapper } from '../mapping/mapper.js'
 import type { Divergence } from './checkpoints.js'
@@ -71,7 +72,7 @@ export function mergedDivergences(...lists: (readonly Divergence[] | undefined)[
 
 /** A command's arguments for one table, as a shell takes them. `target` is `PIPELINE/TARGET`. */
 export function subjectOf(target: string, table: string): string {
-  return `${target} ${/^[\w.]+$/.test(table) ? table : `'${table.replaceAll("'", "'\\''")}'`}`
+  return `${target} ${shellWord(table)}`
 }
 
 /** A clause that begins with a table's name keeps its spelling. */

@@ -45,10 +45,10 @@ export function shownKey(row: Row, key: readonly string[], isMasked: (name: stri
   )
 }
 
-export const mergedKeys = (count: number): string =>
+const mergedKeys = (count: number): string =>
   `the target has ${count === 1 ? '1 row that stands' : `${count} rows that each stand`} for several source rows, whose keys are one value there`
 
-export const KEEP_KEYS_APART =
+const KEEP_KEYS_APART =
   '"courier verify" lists those keys. First change or delete such rows at the source, or give the target a key that tells them apart.'
 
 /** The differences that are left. `causes` are what set off the comparison, if no person did. */

@@ -1,12 +1,11 @@
 /** What `check` and `status` say of a table that a pattern matches and that isn't followed. */
 import type { Fault } from '../../../sdk/index.js'
+import { shellWord } from '../../../sdk/kit/index.js'
 import { patternEntity } from '../../config/patterns.js'
 import type { EntitySpec, PipelineSpec, TargetSpec, UnfollowedTable } from '../../config/setup.js'
 import { describeWriter, type Writer } from '../../config/shared-tables.js'
 
 type Place = Pick<Writer, 'pipeline' | 'target'>
-
-const shellWord = (text: string): string => (/^[\w.]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`)
 
 export function note({ source, target }: EntitySpec, cause: UnfollowedTable['cause'], reason: string): UnfollowedTable {
   const canExclude = cause !== 'unreachable' && cause !== 'gone'

@@ -1,7 +1,7 @@
+import { parseTableId } from '../../../sdk/index.js'
 import { errorMessage, type Redact, sleep, within } from '../../../sdk/kit/index.js'
 import { allMatches, toApplied } from '../../config/applied.js'
 import type { PipelineSpec, Setup, TargetSpec } from '../../config/setup.js'
-import { parseTableId } from '../../config/table-names.js'
 import { targetStatus } from '../../runtime/target-status.js'
 import { isWaitingBehind } from '../../runtime/waiting-behind.js'
 import type { ApplyContext } from '../apply.js'
