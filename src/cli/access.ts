@@ -1,6 +1,6 @@
 import { text } from 'node:stream/consumers'
 import { type Command, Option } from 'commander'
-import { type Force, type MintedToken, type NewToken, PERMISSION_SCOPES, ROLES, type UserRole } from '../index.js'
+import { type Force, type MintedToken, type NewToken, ROLES, type UserRole } from '../index.js'
 import { hubOf } from './admin.js'
 import { collect, command, parseNumber } from './command.js'
 import { forceOption, forcing } from './force.js'
@@ -19,8 +19,17 @@ export function addAccessCommands(program: Command): void {
   command(program, 'console', 'print a link that signs in to the console once', 'courier console --user ada')
     .option('--user <name>', 'who it signs in (default: admin)')
     .action(async ({ user }: { user?: string }, self) => console.log(await hubOf(self).users.signInLink(user)))
-  addTokens(command(program, 'token', 'manage Personal API Tokens', 'courier token create devices --pipeline intake'))
-  addUsers(command(program, 'user', 'manage the users who own tokens', 'courier user add ada --role MANAGER'))
+  addTokens(
+    command(
+      program,
+      'token',
+      'manage bearer tokens for senders and for the admin API',
+      'courier token create devices --pipeline intake',
+    ),
+  )
+  addUsers(
+    command(program, 'user', 'manage the users who sign in and own tokens', 'courier user add ada --role MANAGER'),
+  )
 }
 
 /** The secret alone goes to standard output, so that a script can take it. */
@@ -37,7 +46,7 @@ function addTokens(token: Command): void {
   command(token, 'create <name>', 'make a token', 'courier token create devices --pipeline intake --expires-in-days 90')
     .option(
       '--scope <scope>',
-      `${PERMISSION_SCOPES.join(', ')}; may be given more than once (default: the first)`,
+      'gluesync.https_agent to send rows (the default), gluesync.api for the admin API, or gluesync.api_read to read it; may be given more than once',
       collect,
     )
     .option('--pipeline <name>', 'limit it to PIPELINE or PIPELINE/AGENT; may be given more than once', collect)
@@ -68,7 +77,7 @@ function addTokens(token: Command): void {
       print(tokens, json, () => table(['ID', 'NAME', 'OWNER', 'STATE', 'SCOPES', 'PIPELINES', 'EXPIRES'], rows))
     })
 
-  command(token, 'revoke <id>', 'refuse a token from now on', 'courier token revoke tok_0123456789abcdef')
+  command(token, 'revoke <id>', 'make a token stop working', 'courier token revoke tok_0123456789abcdef')
     .addOption(forceOption("go on although it is the CLI's own token"))
     .action(async (id: string, options: { force?: Force }, self) => {
       await forcing(options.force, (force) => hubOf(self).tokens.revoke(id, { force }))

@@ -30,4 +30,4 @@ export function parseTarget(name: string): string {
 /** The two names in a `PIPELINE/TARGET` that `parseTarget` has passed. */
 export const targetOf = (name: string): [pipeline: string, target: string] => namesOf(name) as [string, string]
 
-export const TARGET = ['<target>', 'PIPELINE/TARGET', parseTarget] as const
+export const TARGET = ['<pipeline/target>', 'PIPELINE/TARGET', parseTarget] as const

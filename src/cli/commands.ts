@@ -1,3 +1,4 @@
+import type { Command } from 'commander'
 import { addAccessCommands } from './access.js'
 import { addCleanup } from './cleanup.js'
 import { addDeliveryCommands } from './delivery.js'
@@ -12,19 +13,33 @@ import { addTransferCommands } from './transfer.js'
 import { addVerify } from './verify.js'
 import { addWrite } from './write.js'
 
-/** In the order of the help. */
-export const COMMANDS = [
-  addInit,
-  addRun,
-  addInspectCommands,
-  addPreview,
-  addStatus,
-  addTrace,
-  addDeliveryCommands,
-  addParked,
-  addVerify,
-  addCleanup,
-  addAccessCommands,
-  addTransferCommands,
-  addWrite,
-]
+/** The sections of the help, each with its commands. */
+const GROUPS: Readonly<Record<string, readonly string[]>> = {
+  'Set up:': ['init', 'check', 'discover', 'preview', 'import', 'export'],
+  'Run:': ['run', 'reload', 'status', 'console', 'pause', 'resume'],
+  'Find and fix:': ['trace', 'parked', 'verify', 'resync', 'accept', 'cleanup'],
+  'Administer:': ['token', 'user', 'backup', 'restore'],
+  'Without a hub:': ['write'],
+}
+
+export function addCommands(program: Command): void {
+  for (const add of [
+    addInit,
+    addInspectCommands,
+    addPreview,
+    addRun,
+    addStatus,
+    addTrace,
+    addParked,
+    addVerify,
+    addDeliveryCommands,
+    addCleanup,
+    addAccessCommands,
+    addTransferCommands,
+    addWrite,
+  ])
+    add(program)
+  for (const [heading, names] of Object.entries(GROUPS))
+    for (const command of program.commands.filter((each) => names.includes(each.name()))) command.helpGroup(heading)
+  program.commandsGroup('Without a hub:').helpCommand(true)
+}

@@ -7,7 +7,7 @@ import { verify } from './verify.js'
 
 export function addDeliveryCommands(program: Command): void {
   const verbs = [
-    ['pause', 'stop delivery, across restarts; intake goes on', 'Paused'],
+    ['pause', 'stop delivery until resume; the source keeps the changes', 'Paused'],
     ['resume', 'start delivery again', 'Resumed'],
   ] as const
   for (const [verb, description, done] of verbs) {
@@ -39,7 +39,7 @@ export function addDeliveryCommands(program: Command): void {
   command(
     program,
     'accept',
-    'go on with a diverged entity or a replaced target as it is',
+    'clear a diverged or replaced-target error, and change no row',
     'courier accept intake/db main.orders',
   )
     .argument(...TARGET)

@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { fileURLToPath } from 'node:url'
 import { Command, CommanderError } from 'commander'
 import manifest from '../../package.json' with { type: 'json' }
 import { errorKind } from '../../sdk/index.js'
@@ -13,11 +14,14 @@ const program = new Command('courier')
   .version(manifest.version)
   .option('-c, --config <file>', 'the configuration file', 'courier.yaml')
   .configureHelp({ showGlobalOptions: true })
-  .addHelpText('after', '\nExample:\n  courier init && courier run')
+  .addHelpText(
+    'after',
+    `\nExample:\n  courier init && courier run\n\nThe manual starts at ${fileURLToPath(new URL('../docs/README.md', import.meta.url))}`,
+  )
   .exitOverride()
 // `write` needs no hub, and loading one takes longer than many of its runs.
-const commands = process.argv[2] === 'write' ? [addWrite] : (await import('./commands.js')).COMMANDS
-for (const add of commands) add(program)
+const addCommands = process.argv[2] === 'write' ? addWrite : (await import('./commands.js')).addCommands
+addCommands(program)
 
 // As in `courier status | head`.
 process.stdout.on('error', () => {})

@@ -22,7 +22,12 @@ function parseCount(text: string): number {
 }
 
 export function addParked(program: Command): void {
-  const parked = command(program, 'parked', 'work with rows that were set aside', 'courier parked list publish/crm')
+  const parked = command(
+    program,
+    'parked',
+    'list, replay or discard rejected rows (the dead-letter queue)',
+    'courier parked list publish/crm',
+  )
 
   command(parked, 'list', 'list parked rows and those held behind them', 'courier parked list publish/crm')
     .argument(...TARGET)

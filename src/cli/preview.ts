@@ -1,7 +1,7 @@
 import type { Command } from 'commander'
 import { type EntityPreview, previewConfig, type RowPreview } from '../index.js'
 import { hubOf } from './admin.js'
-import { command, configFileOf, parseTarget } from './command.js'
+import { command, configFileOf, TARGET } from './command.js'
 import { storedOf } from './inspect.js'
 import { print, printable, table } from './output.js'
 
@@ -14,7 +14,7 @@ export function addPreview(program: Command): void {
     'show what a few source rows would become; sends nothing',
     `courier preview publish/crm main.orders --row '{"id": 7}'`,
   )
-    .argument('<target>', 'PIPELINE/TARGET', parseTarget)
+    .argument(...TARGET)
     .argument('[table]', 'only the entities with this source or target table')
     .option('--row <json>', 'a source row, in place of real ones')
     .option('--json', 'print JSON, with every value whole')

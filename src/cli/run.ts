@@ -23,7 +23,7 @@ export function addRun(program: Command): void {
     .addOption(new Option('--log-level <level>', 'what to log').choices(LOG_LEVELS).default('info'))
     .action((options: RunOptions, self) => run(configFileOf(self), options))
 
-  command(program, 'reload', 'apply the file again, as SIGHUP does', 'courier reload')
+  command(program, 'reload', 'apply the configuration file to the running hub, as SIGHUP does', 'courier reload')
     .addOption(forceOption(FORCE))
     .action(async ({ force }: RunOptions, self) => {
       const reload = (consent: Force = false): Promise<{ warnings: string[] } | undefined> =>

@@ -20,11 +20,16 @@ interface Options {
 }
 
 export function addStatus(program: Command): void {
-  command(program, 'status', "show each entity's state, lag and error", 'courier status --check --max-lag 5m')
+  command(
+    program,
+    'status',
+    'show the state, lag and errors of each table mapping (entity)',
+    'courier status --check --max-lag 5m',
+  )
     .option('--watch', 'show it again every second')
     .option(
       '--check',
-      'exit with 1 while a lane is blocked, an entity has diverged, a table is not followed or rows are parked',
+      'exit with 1 if delivery is failing, a target has diverged, a table is not followed or rows are parked',
     )
     .option(
       '--max-lag <duration>',

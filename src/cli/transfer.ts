@@ -13,7 +13,7 @@ export function addTransferCommands(program: Command): void {
   command(
     program,
     'backup <file>',
-    'copy the store and the queues, consistently, also while running',
+    'copy the queues and all other state to a file, also while the hub runs',
     'courier backup monday.backup',
   ).action(async (file: string, _options, self) => {
     if (existsSync(file)) throw new Error(`${file} exists, and was left as it is.`)
@@ -40,7 +40,7 @@ export function addTransferCommands(program: Command): void {
   command(
     program,
     'export',
-    'print everything as YAML, with references in place of secrets',
+    'print the whole configuration as YAML, with references in place of secrets',
     'courier export > everything.yaml',
   ).action(async (_options, self) => void process.stdout.write(await hubOf(self).export()))
 

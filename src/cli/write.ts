@@ -14,11 +14,11 @@ export function addWrite(program: Command): void {
   command(
     program,
     'write [file]',
-    'send records that describe requests, as a Gobblin job would',
+    'send a file of records as HTTP requests, as a Gobblin job would',
     'courier write --job job.properties records.jsonl',
   )
     .requiredOption('--job <file>', 'a .properties file with gobblin.writer.http. keys')
-    .option('--skip <count>', 'pass by the first records, to resume', parseCount, 0)
+    .option('--skip <count>', 'skip the first records, to resume', parseCount, 0)
     .option('--proxy <url>', 'an HTTP proxy, or "env" for HTTPS_PROXY, HTTP_PROXY and NO_PROXY')
     .action(write)
 }

@@ -1,4 +1,5 @@
 import { existsSync, statSync } from 'node:fs'
+import { isBuiltin } from 'node:module'
 import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { resolve } from 'import-meta-resolve'
@@ -24,12 +25,15 @@ export async function loadPlugin(name: string, given: readonly Plugin[], baseDir
 
 async function importPlugin(name: string, baseDir: string): Promise<unknown> {
   let specifier = BUILT_IN.get(name.toLowerCase())
+  const builtIn = `${[...BUILT_IN.keys()].join(', ')}. HTTP in either direction is "courier"`
+  if (!specifier && isBuiltin(name))
+    throw new Error(`Plugin "${name}" is a module of Node.js, and not a plugin. These are built in: ${builtIn}.`)
   try {
     specifier ??= resolve(name, pathToFileURL(join(baseDir, '/')).href)
   } catch (error) {
     if (existsSync(join(baseDir, name)) && statSync(join(baseDir, name)).isFile())
       throw new Error(`Plugin "${name}" was not found as a package. For the file of that name, write "./${name}".`)
-    const remedy = `Install it beside the configuration, or use one that is built in: ${[...BUILT_IN.keys()].join(', ')}`
+    const remedy = `Install it beside the configuration, or use one that is built in: ${builtIn}`
     throw new Error(`Plugin "${name}" was not found. ${remedy}. (${errorMessage(error)})`)
   }
   if (specifier.startsWith('file:') && statSync(new URL(specifier), { throwIfNoEntry: false })?.isDirectory())

@@ -69,12 +69,29 @@ export function previewRow(
     (write): Write | Write[] => write.children?.rows?.map((after) => ({ ...write, after })) ?? write,
   )
 
+  // The API's id for a parent is known only once the parent is delivered.
+  const parents = Object.entries(entity.columns ?? {}).flatMap(([name, rule]) => (rule?.idOf ? name.toLowerCase() : []))
+  const isParent = (name: string): boolean => parents.includes(name.toLowerCase())
+  const withParentIds = (values: Row): Row =>
+    Object.fromEntries(
+      Object.entries(values).map(([name, value]) => [
+        name,
+        value !== null && isParent(name) ? `ASSIGNED-ID-OF-${valueText(value)}` : value,
+      ]),
+    )
+
   function requestOf(write: Write): { request?: ShownRequest } {
     const { role, settings, resources } = target
     // Only the real values tell whether the row can be sent.
     if (!role.preview?.(settings, write, { resources, masked: [] })) return {}
-    const [before, after] = [write.before, write.after].map((values) => values && hidden(values, isDerived))
-    const { method, url, headers, body } = role.preview(settings, { ...write, before, after }, { resources, masked })
+    const [before, after] = [write.before, write.after].map(
+      (values) => values && withParentIds(hidden(values, isDerived)),
+    )
+    const { method, url, headers, body } = role.preview(
+      settings,
+      { ...write, before, after },
+      { resources, masked: [...masked, ...mapper.output.columns.map(({ name }) => name).filter(isParent)] },
+    )
     const safeHeaders = headers.map(([name, value]) => [name, redact(value)] as const)
     return { request: { method, url: redact(url), headers: safeHeaders, body: body && redact(body) } }
   }

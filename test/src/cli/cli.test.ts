@@ -48,7 +48,7 @@ test('bad usage and bad configuration exit with 2, and failure with 1', async ()
 
 test('every command has help with an example', async () => {
   const namesIn = (help) =>
-    [...(help.split(/Commands:|Example:/).slice(1, -1)[0] ?? '').matchAll(/^ {2}(?!help)([a-z-]+) /gm)].map(
+    [...(help.split(/Commands:|Set up:|Example:/).slice(1, -1)[0] ?? '').matchAll(/^ {2}(?!help)([a-z-]+) /gm)].map(
       (match) => match[1],
     )
   const pending = [[]]

@@ -250,3 +250,9 @@ test('check points out a local API that the egress rule would refuse', async () 
     expect.stringContaining('allowEgress: ["127.0.0.1:9"]'),
   ])
 })
+
+test('"plugin: http" is told which plugin speaks HTTP', async () => {
+  const config = { pipelines: [{ name: 'p', source: { plugin: 'http' } }] }
+  const { faults } = await checkConfig({ config, baseDir: tempDir() })
+  expect(faults).toEqual([expect.stringContaining('HTTP in either direction is "courier"')])
+})

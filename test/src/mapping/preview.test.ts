@@ -1,4 +1,4 @@
-import { copyFileSync, readdirSync } from 'node:fs'
+import { copyFileSync, readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { previewConfig } from '../../../src/index.js'
@@ -83,4 +83,13 @@ test("the Shopify example leaves each order's newest lines, whatever the order o
   const rowsOf = (query) => sql(join(dir, 'shop.db'), query).map((row) => Object.values(row).join(' '))
   expect(rowsOf('SELECT id, paid, total FROM orders')).toEqual(['1 1 59.95'])
   expect(rowsOf('SELECT * FROM order_lines ORDER BY line_id')).toEqual(['1 11 MUG 3 9.95', '1 13 POT 1 30.1'])
+})
+
+test("a child's request shows that its parent's id is the API's, and not ours", async () => {
+  const [dir, api] = [tempDir(), await startApi()]
+  copyFileSync(join(ROOT, 'examples/crm/courier.yaml'), join(dir, 'courier.yaml'))
+  sql(join(dir, 'shop.db'), readFileSync(join(ROOT, 'examples/crm/schema.sql'), 'utf8'))
+  const source = { configFile: join(dir, 'courier.yaml'), env: { ADMIN_PORT: '0', CRM_HOST: api.host } }
+  const [{ rows }] = await previewConfig(source, { pipeline: 'shop', target: 'crm', table: 'main.contacts' })
+  expect(JSON.parse(rows[0].results[0].request.body)).toMatchObject({ customer: 'ASSIGNED-ID-OF-501' })
 })
