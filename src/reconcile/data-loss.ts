@@ -24,6 +24,12 @@ function rowLoss(count: number | undefined, kind: string, sentence: (rows: strin
   return { code: 'WOULD_STRAND', message, subject: sentence(kind), rows: count }
 }
 
+const targetOf = (pipeline: string, reader: string): string => `${pipeline}/${reader.split('/')[0]}`
+
+/** The default lane goes unnamed, since `main` would read as SQLite's schema. */
+const laneOf = (pipeline: string, reader: string): string =>
+  reader.endsWith('/main') ? targetOf(pipeline, reader) : `${pipeline}/${reader}`
+
 const undelivered =
   (sentence: (rows: string) => string): Question['describe'] =>
   ({ rows }) =>
@@ -41,9 +47,7 @@ export async function dataLossRisks(
 ): Promise<Loss[]> {
   const vanishing = Object.keys(before).filter((table) => !after[table])
   const { name } = pipeline.spec
-  const known = [...(await pipeline.laneCheckpoints())].flatMap(([reader, lane]) =>
-    Object.entries(lane).map(([id, state]) => ({ reader, id, state })),
-  )
+  const known = await knownEntities(pipeline)
   const removed = known.filter(({ reader, id }) => !hasEntity(next, reader, id))
 
   const goneFrom = (table: string): string[] =>
@@ -66,28 +70,32 @@ export async function dataLossRisks(
       // Until an entity has been prepared, any column may be wanted.
       const lost = gone.filter((column) => mayBeRenamed || (entity?.state.mapped?.inputs.includes(column) ?? true))
       const cursor = { reader: entity?.reader ?? '', table, position: entity?.state.position ?? '' }
-      const waiting = entity ? `They wait for ${entity.id} in ${name}/${entity.reader}.` : `They wait in ${name}.`
+      const waiting = entity ? `They wait for ${entity.id} in ${laneOf(name, entity.reader)}.` : `They wait in ${name}.`
       const describe = undelivered((rows) => `${removing(lost, table)} would lose the values of ${rows}. ${waiting}`)
       return lost.length > 0 ? [{ cursor, describe }] : []
     })
   })
 
   const risks: Loss[] = []
-  const parked = new Map<string, number>()
+  const parked = new Map<string, { count: number; target: string }>()
   for await (const { reader, entity, discarded } of pipeline.parkedRows()) {
     const what = hasEntity(next, reader, entity)
       ? narrowed.find((other) => other.reader === reader && other.id === entity)?.what
-      : `Removing ${entity} in ${name}/${reader}`
-    if (what && !discarded) parked.set(what, (parked.get(what) ?? 0) + 1)
+      : `Removing ${entity} in ${laneOf(name, reader)}`
+    if (what && !discarded)
+      parked.set(what, { count: (parked.get(what)?.count ?? 0) + 1, target: targetOf(name, reader) })
   }
-  for (const [what, count] of parked) risks.push(rowLoss(count, 'parked', (rows) => `${what} would lose ${rows}.`))
+  for (const [what, { count, target }] of parked) {
+    const remedy = `Replay or discard what "courier parked list ${target}" shows.`
+    risks.push(rowLoss(count, 'parked', (rows) => `${what} would lose ${rows}. ${remedy}`))
+  }
 
   const questions: Question[] = [
     ...removed
       .filter((entity) => !isSetAside(next, entity))
       .map(({ reader, id, state: { table, position } }) => ({
         cursor: { reader, table, position },
-        describe: undelivered((rows) => `Removing or moving ${id} in ${name}/${reader} would lose ${rows}.`),
+        describe: undelivered((rows) => `Removing or moving ${id} in ${laneOf(name, reader)} would lose ${rows}.`),
       })),
     ...unfollowed,
     ...vanishing
@@ -98,7 +106,34 @@ export async function dataLossRisks(
       })),
     ...(next && !next.source.role.evolves ? lateArrivals(next, known) : []),
   ]
-  if (questions.length === 0) return risks
+  return [...risks, ...(await answers(pipeline, questions))]
+}
+
+/** The changes that wait in a pipeline's source, which is about to be pointed at another database. */
+export async function abandonedRows(pipeline: Pipeline): Promise<Loss[]> {
+  const { name } = pipeline.spec
+  const questions = (await knownEntities(pipeline)).map(({ reader, id, state: { table, position } }) => ({
+    cursor: { reader, table, position },
+    describe: undelivered(
+      (rows) =>
+        `Pointing the source of ${name} at another database would lose ${rows} of ${id} in ${laneOf(name, reader)}.`,
+    ),
+  }))
+  return answers(pipeline, questions, `The database that ${name} has read until now`)
+}
+
+async function knownEntities(pipeline: Pipeline): Promise<KnownEntity[]> {
+  return [...(await pipeline.laneCheckpoints())].flatMap(([reader, lane]) =>
+    Object.entries(lane).map(([id, state]) => ({ reader, id, state })),
+  )
+}
+
+async function answers(
+  pipeline: Pipeline,
+  questions: readonly Question[],
+  asked = `The source of ${pipeline.spec.name}`,
+): Promise<Loss[]> {
+  if (questions.length === 0) return []
   try {
     const source = await pipeline.source.get()
     const backlogs =
@@ -106,15 +141,12 @@ export async function dataLossRisks(
         questions.map(({ cursor }) => cursor),
         true,
       )) ?? []
-    return [
-      ...risks,
-      ...backlogs.flatMap((backlog, index) => (backlog.rows && questions[index]?.describe(backlog)) || []),
-    ]
+    return backlogs.flatMap((backlog, index) => (backlog.rows && questions[index]?.describe(backlog)) || [])
   } catch (error) {
-    const message = `The source of ${name} can't say whether rows would be lost: ${errorMessage(error)}`
+    const message = `${asked} can't say whether rows would be lost: ${errorMessage(error)}`
     // The consent is for these questions, and not for those of a wider change.
     const subject = questions.map(({ describe }) => describe({ rows: 1 })?.subject).join()
-    return [...risks, { code: 'WOULD_STRAND', message, subject }]
+    return [{ code: 'WOULD_STRAND', message, subject }]
   }
 }
 
@@ -160,7 +192,7 @@ function lateArrivals(next: PipelineSpec, known: readonly KnownEntity[]): Questi
               count,
               'queued',
               (rows) =>
-                `Adding ${entity.id} to ${next.name}/${reader} would deliver ${rows} after newer ones in ${entity.target}.`,
+                `Adding ${entity.id} to ${laneOf(next.name, reader)} would deliver ${rows} after newer ones in ${entity.target}.`,
             )
           : undefined
       return [{ cursor: { reader, table: entity.source, position: '' }, describe }]
