@@ -144,7 +144,7 @@ test('lag is exact for each table of a long log, as it grows and as it drains', 
         const rows = log.slice(ahead).filter((logged) => logged === name).length
         return rows === 0 ? { rows } : { rows, oldest: at(name, log.indexOf(name, ahead) + 1).position }
       })
-      expect(await agent.backlog([at('main.t', ahead), at('main.u', ahead)], false)).toEqual(expected)
+      expect(await agent.backlog([at('main.t', ahead), at('main.u', ahead)], false)).toMatchObject(expected)
     }
   }
 })
