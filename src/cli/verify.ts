@@ -1,5 +1,6 @@
 import { createInterface } from 'node:readline/promises'
 import type { Command } from 'commander'
+import { shellWord } from '../../sdk/kit/index.js'
 import type { VerifyResult as Result, VerifyOptions } from '../index.js'
 import { hubOf } from './admin.js'
 import { command, namesOf } from './command.js'
@@ -80,11 +81,20 @@ function showProgress(line: string): void {
 const skipping = ({ agent, source, target, error }: Result): string =>
   `${printable(`${agent}, ${source} -> ${target}: skipped.`)}\n  ${printable(String(error))}`
 
+function remedyOf({ agent, target, missing, differing, extra, merged = 0 }: Result): string[] {
+  const command = `courier verify ${agent} ${shellWord(target)} --repair`
+  if (extra.count > extra.repaired) return [`  To repair the table and delete what is extra, run "${command} --prune".`]
+  const left = missing.count - missing.repaired + differing.count - differing.repaired - merged
+  return left > 0 ? [`  To repair the table, run "${command}".`] : []
+}
+
 function describe(result: Result): string {
-  const { agent, source, target, rows, newer, notChecked, error } = result
+  const { agent, source, target, rows, newer, merged, notChecked, error } = result
   const counts = KINDS.flatMap((kind) => {
     const { count, repaired } = result[kind]
-    return count === 0 ? [] : `${count} ${kind}${repaired > 0 ? ` (${kind === 'extra' ? 'deleted' : 'repaired'})` : ''}`
+    return count === 0
+      ? []
+      : `${count} ${kind}${repaired > 0 ? ` (${repaired < count ? `${repaired} ` : ''}${kind === 'extra' ? 'deleted' : 'repaired'})` : ''}`
   })
   const keys = KINDS.flatMap((kind) => {
     const { count, keys } = result[kind]
@@ -103,7 +113,12 @@ function describe(result: Result): string {
     ...keys,
     ...KINDS.flatMap((kind) => (notChecked[kind] ? `  It did not look for ${kind} rows: ${notChecked[kind]}.` : [])),
     ...(newer > 0 ? [`  It left out ${counted(newer, 'row')} of which the target has a higher version.`] : []),
-    ...(error ? [`  ${error}`] : []),
+    ...(merged
+      ? [
+          `  No repair helps the first ${counted(merged, 'differing row')}: each stands for several source rows, whose keys are one value in the target.`,
+        ]
+      : []),
+    ...(error ? [`  ${error}`] : remedyOf(result)),
   ]
     .map(printable)
     .join('\n')

@@ -91,6 +91,8 @@ export interface Matches {
   readonly unfollowed: readonly UnfollowedTable[]
   /** By a pattern's `source`: the tables that are older than the pattern. Only their rows are spared by `snapshot: false`. */
   readonly preexisting: Readonly<Record<string, readonly TableId[]>>
+  /** The columns of each table that `exclude` leaves out, or did until it went, to know that table under another name. */
+  readonly excluded?: Readonly<Record<TableId, string>> | undefined
 }
 
 export interface UnfollowedTable {
@@ -101,6 +103,16 @@ export interface UnfollowedTable {
   readonly cause: 'refused' | 'unfit' | 'failed' | 'gone' | 'unreachable'
   /** What is wrong, and what to do. */
   readonly reason: string
+  /** The table that has gone, or that this one may be a copy of, if its entity hid columns. */
+  readonly guarded?: GuardedTable | undefined
+}
+
+/** A table's columns, and which of them its entity kept from being copied as they are, or from being shown. */
+export interface GuardedTable {
+  readonly source: TableId
+  readonly columns: readonly string[]
+  readonly withheld: readonly string[]
+  readonly masked: readonly string[]
 }
 
 export interface PlacedResource extends Resource {
