@@ -49,7 +49,7 @@ export async function runHub(scope, config, env) {
       await until(() => hub.child.exitCode !== null || admin('GET', '/pipelines'), { everyMs: 10 })
       if (hub.child.exitCode !== null) throw new Error(`The hub ended with code ${hub.child.exitCode} as it started.`)
       for (const { name } of config.pipelines)
-        await until(async () => areSettled(await entities(name)), { everyMs: 25 })
+        await until(async () => areSettled(await entities(name)), { everyMs: 25, timeoutMs: 120_000 })
     },
   }
   write()

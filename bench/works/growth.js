@@ -87,13 +87,16 @@ async function manyTables(scope, size) {
   }
 }
 
-async function courierOnTables(scope, size) {
+/** It adds to `firstStarts` how long the empty tables took to be published, copied and streamed. */
+async function courierOnTables(scope, size, firstStarts) {
   const { source, target, load, secondsToDrain } = await manyTables(scope, size)
   const entities = [{ source: 'public.*', target: 'public.*' }]
   const targets = [{ name: 'copy', plugin: 'postgres', config: { url: target.url }, entities }]
+  const started = performance.now()
   const hub = await runHub(scope, {
     pipelines: [{ name: 'bench', source: { plugin: 'postgres', config: { url: source.url } }, targets }],
   })
+  firstStarts.push(performance.now() - started)
   return Object.assign(hub, { secondsToDrain, load: (...backlog) => hub.pause().then(() => load(...backlog)) })
 }
 
@@ -113,10 +116,11 @@ async function subscriptionOnTables(scope, size) {
 }
 
 async function tables(scope, settings) {
-  const subscription = await subscriptionOnTables(scope, 300)
+  const [subscription, firstStarts] = [await subscriptionOnTables(scope, 300), []]
   const deliver = async ({ secondsToDrain, resume }, count, name) => count / (await secondsToDrain(resume, name))
   const rates = (hubs) => drainRates({ ...hubs, subscription }, settings, { deliver, warmUp: 5000, most: 60_000 })
-  return compare(300, settings, (size) => courierOnTables(scope, size), rates)
+  const results = await compare(300, settings, (size) => courierOnTables(scope, size, firstStarts), rates)
+  return [...results, { figure: 'first start, ms', values: { Courier: firstStarts[0], 'a tenth': firstStarts[1] } }]
 }
 
 export const growthWorks = {
