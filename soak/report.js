@@ -49,7 +49,7 @@ export function finalReport(run, flows, resources, postgresVersion) {
         ]),
     ),
     table(['Event', 'Count'], [['Kills', kills.length], ...[...run.tallies].sort()]),
-    table(['Process', 'Median of', 'First third', 'Middle third', 'Last third'], resources),
+    table(['Process', 'Lower quartile of', 'First third', 'Middle third', 'Last third'], resources),
     `${number(Math.round(canary.searchedBytes / 2 ** 20))} MB of logs, requests, responses, files and databases were searched for secrets.`,
     `Findings: ${kinds.map((kind) => `${findings.count(kind)} ${kind}`).join(', ')}, ${findings.count() - sum(kinds, (kind) => findings.count(kind))} other.`,
     findings.count() === 0

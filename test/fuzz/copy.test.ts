@@ -1,13 +1,13 @@
 import { buffer } from 'node:stream/consumers'
 import { pipeline } from 'node:stream/promises'
 import fc from 'fast-check'
-import pg from 'pg'
 import { from as copyFrom, to as copyTo } from 'pg-copy-streams'
-import { describe, expect, onTestFinished } from 'vitest'
+import { describe, expect } from 'vitest'
 import { lastFields, mapLines } from '../../plugins/postgres/copy-lines.js'
 import { copyBytes, textArray } from '../../plugins/postgres/wire.js'
 import { lacksPostgres, usePostgres } from '../support/postgres.js'
 import { anyLength, attempt, fuzzer } from './fuzzer.js'
+import { connectTo } from './server.js'
 
 const tables = fc.integer({ min: 1, max: 4 }).chain((width) => {
   const row = fc.array(fc.option(anyLength), { minLength: width, maxLength: width })
@@ -18,10 +18,7 @@ describe.skipIf(lacksPostgres('the COPY fuzzer'))('COPY', () => {
   const server = usePostgres()
 
   fuzzer('a real server reads our lines and arrays as the values in them, and we read its lines likewise', async () => {
-    const { url } = await server.database('CREATE UNLOGGED TABLE t (place serial, a text, b text, c text, d text)')
-    const client = new pg.Client({ connectionString: url })
-    await client.connect()
-    onTestFinished(() => client.end())
+    const client = await connectTo(server, 'CREATE UNLOGGED TABLE t (place serial, a text, b text, c text, d text)')
 
     async function check(rows) {
       const names = ['a', 'b', 'c', 'd'].slice(0, rows[0].length)

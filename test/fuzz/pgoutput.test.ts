@@ -1,9 +1,10 @@
 import fc from 'fast-check'
 import pg from 'pg'
-import { describe, expect, onTestFinished } from 'vitest'
+import { describe, expect } from 'vitest'
 import { parseMessage } from '../../plugins/postgres/pgoutput.js'
 import { lacksPostgres, usePostgres } from '../support/postgres.js'
 import { anyLength, attempt, fuzzer, text } from './fuzzer.js'
+import { connectTo } from './server.js'
 
 const { escapeIdentifier: quoted, escapeLiteral } = pg
 const literal = (value) => (value === null ? 'NULL' : escapeLiteral(value))
@@ -35,10 +36,7 @@ describe.skipIf(lacksPostgres('the pgoutput fuzzer'))('pgoutput', () => {
   const server = usePostgres()
 
   fuzzer("a real server's messages give what was written, and a damaged one is refused", async () => {
-    const { url } = await server.database('CREATE PUBLICATION everything FOR ALL TABLES')
-    const client = new pg.Client({ connectionString: url })
-    await client.connect()
-    onTestFinished(() => client.end())
+    const client = await connectTo(server, 'CREATE PUBLICATION everything FOR ALL TABLES')
     await client.query(`SELECT pg_create_logical_replication_slot('fuzz', 'pgoutput')`)
     const CHANGES = `SELECT lsn, xid, data FROM pg_logical_slot_get_binary_changes('fuzz', NULL, NULL,
       'proto_version', '1', 'publication_names', 'everything')`
