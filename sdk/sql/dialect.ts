@@ -33,6 +33,8 @@ export interface TransactionOptions {
   readonly as?: ApplyAs | undefined
   /** No statement but the core's own will run, and each of those finds its rows by key. */
   readonly byKey?: boolean
+  /** The task runs one statement that comes often, so its plan is worth keeping. The task may be run again. */
+  readonly often?: boolean
   /** Gives up a read. */
   readonly signal?: AbortSignal
   /** For a lane's write. */
@@ -71,6 +73,8 @@ export interface Transaction {
   ): Promise<Stored[] | undefined>
   /** Returns undefined for anything but an ordinary table. */
   describe(table: TableName): Promise<TargetTable | undefined>
+  /** Whether anything has this name, be it a view or a partition. */
+  isTaken?(table: TableName): Promise<boolean>
   /** Returns each table's `stamp` as it is now. It is called for each write, so it must be cheap. */
   stamps(tables: readonly TargetTable[]): Promise<string[]>
   /** Called before a table is created. It makes the table's schema, or throws if the table can't be made as it is named. */
@@ -104,6 +108,8 @@ export interface SqlColumn extends Parameter {
   readonly fixed?: boolean
   /** All that is mapped to it comes from the same type in the same dialect, and `loadNative` takes it as it is. */
   readonly verbatim?: boolean
+  /** Two values that differ at the source may be one key here, as two spellings of a time are. */
+  readonly merges?: boolean
   /** Throws `rejected` for a value that the column would change. `native` is what the row has under `nativeKey`. */
   encode(value: Value, native?: Value): Stored
   decode(stored: Stored): Value
@@ -140,6 +146,8 @@ export interface TargetTable {
 
 export interface ForeignKey {
   readonly name?: string
+  /** Deleting a parent deletes or changes its children. */
+  readonly cascades?: boolean
   readonly from: { readonly table: TableId; readonly columns: readonly string[] }
   readonly to: { readonly table: TableId; readonly columns: readonly string[] }
 }

@@ -22,12 +22,6 @@ export function namesOf(name: string): [pipeline: string, target: string | undef
   return [pipeline, target]
 }
 
-/** The admin path of `PIPELINE` or `PIPELINE/TARGET`. */
-export function agentPath(name: string): string {
-  const [pipeline = '', agent] = name.split(/\/(.+)/).map(encodeURIComponent)
-  return agent === undefined ? `/pipelines/${pipeline}` : `/pipelines/${pipeline}/agents/${agent}`
-}
-
 export function parseTarget(name: string): string {
   if (!/^[^/]+\/[^/]+$/.test(name)) throw new InvalidArgumentError('Write it as PIPELINE/TARGET.')
   return name
@@ -36,4 +30,4 @@ export function parseTarget(name: string): string {
 /** The two names in a `PIPELINE/TARGET` that `parseTarget` has passed. */
 export const targetOf = (name: string): [pipeline: string, target: string] => namesOf(name) as [string, string]
 
-export const TARGET = ['<target>', 'PIPELINE/TARGET', parseTarget] as const
+export const TARGET = ['<pipeline/target>', 'PIPELINE/TARGET', parseTarget] as const

@@ -23,7 +23,7 @@ export function addRun(program: Command): void {
     .addOption(new Option('--log-level <level>', 'what to log').choices(LOG_LEVELS).default('info'))
     .action((options: RunOptions, self) => run(configFileOf(self), options))
 
-  command(program, 'reload', 'apply the file again, as SIGHUP does', 'courier reload')
+  command(program, 'reload', 'apply the configuration file to the running hub, as SIGHUP does', 'courier reload')
     .addOption(forceOption(FORCE))
     .action(async ({ force }: RunOptions, self) => {
       const reload = (consent: Force = false): Promise<{ warnings: string[] } | undefined> =>
@@ -42,6 +42,8 @@ export function addRun(program: Command): void {
 async function run(configFile: string, { force, acceptLoss, logLevel }: RunOptions): Promise<void> {
   // Rows outlive a young collection while their batch is written, so V8 would come to allocate them as old, at a higher cost.
   setFlagsFromString('--no-allocation-site-pretenuring')
+  // By default the heap may grow to four times what is in use, and large bodies fill it with garbage at once.
+  setFlagsFromString('--heap-growing-percent=70')
   const hub = await createHub({ configFile, log: { level: logLevel, destination: await readableLog() } })
   const interrupted = new Promise<void>((resolve) => {
     // `once`, so that a second Ctrl-C ends the process at once. Nothing that was accepted is lost by that.

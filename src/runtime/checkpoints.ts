@@ -22,6 +22,8 @@ export interface EntityCheckpoint {
   catchUpUntil?: Position | undefined
   /** For a target that stores positions: see `TrackedEntity`. */
   written?: number | undefined
+  /** The target's table had rows when it was last looked at. */
+  hasRows?: boolean | undefined
   /** The mapping has passed its check once, so a source column that is added later needs no place. */
   checked?: boolean
   /** The columns by which a person names a row. With them here, any node can find one while both agents are down. */
@@ -46,6 +48,8 @@ export interface EntityCheckpoint {
   repairCauses?: readonly string[] | undefined
   /** A person's request to compare them. Present until its report is stored. */
   verify?: VerifyRequest | undefined
+  /** The requests to send chosen rows again, oldest first. The last few that are done stay, for those who wait for them. */
+  resends?: readonly ResendRequest[] | undefined
   /** What the hub can't put right by itself. */
   divergences?: readonly Divergence[] | undefined
   /** The causes of the differences in the table's definition that a person has accepted. */
@@ -75,11 +79,22 @@ export interface VerifyRequest {
   readonly prune?: number | undefined
 }
 
+export interface ResendRequest {
+  readonly id: string
+  /** It has one of these two until it is done. */
+  key?: Readonly<Record<string, string>> | undefined
+  where?: string | undefined
+  rows: number
+  filtered: number
+  done?: boolean
+  error?: string | undefined
+}
+
 export interface Divergence {
   /** A clause. */
   readonly cause: string
   readonly remedy: 'resync' | 'repair' | 'prune' | 'alter' | 'accept'
-  /** For `alter`: a sentence that says what to run. */
+  /** A sentence that says what to run for `alter`, or what to do before another remedy. */
   readonly advice?: string
   /** The store's keys for the parents whose old ids the entity's rows hold. It ends once none does. */
   readonly parents?: readonly string[] | undefined

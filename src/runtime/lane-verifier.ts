@@ -1,13 +1,14 @@
 import { randomUUID } from 'node:crypto'
-import { invalid, type Position, type Source, type Target, tableId } from '../../sdk/index.js'
+import { invalid, type Position, type Source, type Table, type Target, tableId } from '../../sdk/index.js'
 import { errorMessage, Signal, sleep } from '../../sdk/kit/index.js'
 import { entityMask } from '../common/masking.js'
 import type { EntitySpec } from '../config/setup.js'
 import { Comparison, type Difference, type Finding } from '../delivery/comparison.js'
 import type { Job, PreparedEntity } from '../delivery/job.js'
-import { type EntityCheckpoint, isRepairing, type LaneCheckpoint } from './checkpoints.js'
-import { mergedDivergences } from './divergence.js'
+import { type EntityCheckpoint, isRepairing, type LaneCheckpoint, type ResendRequest } from './checkpoints.js'
+import { merged, mergedDivergences } from './divergence.js'
 import type { LaneStream } from './lane-stream.js'
+import { compileChoice, resendRows } from './resend.js'
 import { divergencesIn, emptyReport, MAX_KEYS, shownKey, type VerifyReport } from './verify-report.js'
 
 export interface VerifierOptions {
@@ -16,6 +17,7 @@ export interface VerifierOptions {
   readonly reader: string
   readonly sourceId: string
   readonly entities: readonly EntitySpec[]
+  readonly sourceTables: ReadonlyMap<string, Table>
   readonly checkpoint: LaneCheckpoint
   readonly destinations: ReadonlyMap<string, PreparedEntity>
   redact(text: string): string
@@ -34,9 +36,11 @@ export interface VerifierOptions {
 const POLL_MS = 20
 const KINDS: readonly Difference[] = ['missing', 'differing', 'extra']
 
-/** Runs a lane's comparisons and repairs, one entity at a time, beside its stream. */
+/** Runs a lane's comparisons, repairs and requests to send rows again, one entity at a time, beside its stream. */
 export class LaneVerifier {
   #running: { readonly entity: string; readonly comparison: Comparison; readonly abort: AbortController } | undefined
+  /** The causes for which the latest comparison began. */
+  #causes: readonly string[] | undefined
   readonly #asked = new Signal()
 
   constructor(
@@ -51,9 +55,24 @@ export class LaneVerifier {
   }
 
   /** An entity has a new request. A comparison that runs for it starts again. */
-  wake(entity: string): void {
-    if (this.#running?.entity === entity) this.#running.abort.abort()
+  wake(entity?: string): void {
+    if (entity !== undefined && this.#running?.entity === entity) this.#running.abort.abort()
     this.#asked.notify()
+  }
+
+  /** Puts a repair on record, unless one has yet to begin. A comparison that runs now may be past the row, so another follows it. */
+  async suspect(entity: string, cause: string): Promise<void> {
+    if (this.isDue(entity)) return
+    const checkpoint = this.options.checkpoint[entity] as EntityCheckpoint
+    checkpoint.repairCauses = merged(checkpoint.repairCauses, [cause])
+    await this.options.save()
+    this.#asked.notify()
+  }
+
+  /** Whether a repair of the entity is on record, and its comparison has yet to begin. */
+  isDue(entity: string): boolean {
+    const causes = this.options.checkpoint[entity]?.repairCauses
+    return causes !== undefined && causes !== this.#causes
   }
 
   /** Returns on stop, or after the last repair if `endsAfterRepairs` says so. It throws if a repair can't go on. */
@@ -68,14 +87,72 @@ export class LaneVerifier {
       }
       if (repaired && endsAfterRepairs()) return
       repaired = false
-      await this.#asked.wait(stop)
+      const [resend] = entities.flatMap(
+        ({ id }) => checkpoint[id]?.resends?.flatMap((one) => (one.done ? [] : { id, one })) ?? [],
+      )
+      await (resend ? this.#resend(resend.id, resend.one, stop) : this.#asked.wait(stop))
     }
+  }
+
+  async #resend(id: string, request: ResendRequest, signal: AbortSignal): Promise<void> {
+    const {
+      source,
+      reader,
+      sourceId,
+      checkpoint,
+      destinations,
+      sourceTables,
+      isUnchanged,
+      redact,
+      entities,
+      maskedColumns,
+    } = this.options
+    const entity = checkpoint[id] as EntityCheckpoint
+    Object.assign(request, { rows: 0, filtered: 0 })
+    try {
+      await resendRows({
+        source,
+        reader,
+        entity,
+        signal,
+        idPrefix: `${sourceId}:${request.id}:`,
+        destination: destinations.get(id) as PreparedEntity,
+        choice: compileChoice(request, sourceTables.get(entity.table) as Table),
+        stream: this.stream,
+        schedule: this.schedule,
+        isMasked: entityMask(maskedColumns(), entities.find((one) => one.id === id) as EntitySpec, entities),
+        passed: (position) => this.#passed(id, position, signal),
+        counted(rows, filtered) {
+          request.rows += rows
+          request.filtered += filtered
+        },
+      })
+    } catch (error) {
+      if (signal.aborted) return
+      // A new session tries again, under the tables as they are then, or once the source is back.
+      if (error === CHANGED || !(await isUnchanged(id).catch(() => false))) throw error
+      request.error = redact(errorMessage(error))
+    }
+    Object.assign(request, { done: true, key: undefined, where: undefined })
+    await this.options.save()
+  }
+
+  /** Returns once the stream has delivered all up to `position`, and calls `meanwhile` now and then. */
+  async #passed(id: string, position: Position, signal: AbortSignal, meanwhile?: () => Promise<void>): Promise<void> {
+    const entity = this.options.checkpoint[id] as EntityCheckpoint
+    for (; entity.position < position; await sleep(POLL_MS, signal)) {
+      signal.throwIfAborted()
+      await meanwhile?.()
+    }
+    // Rows that were read under another definition, or across a TRUNCATE, prove nothing.
+    if (!(await this.options.isUnchanged(id))) throw CHANGED
   }
 
   async #verify(spec: EntitySpec, stop: AbortSignal): Promise<void> {
     const { checkpoint, reported, redact, progressed } = this.options
     const entity = checkpoint[spec.id] as EntityCheckpoint
     const { verify: request, repairCauses: causes } = entity
+    this.#causes = causes
     const report = emptyReport(request?.id ?? '', notChecked(spec))
     const abort = new AbortController()
     const giveUp = (): void => abort.abort()
@@ -107,7 +184,7 @@ export class LaneVerifier {
     report: VerifyReport,
     abort: AbortController,
   ): Promise<void> {
-    const { source, target, reader, sourceId, destinations, isUnchanged, maskedColumns } = this.options
+    const { source, target, reader, sourceId, destinations, maskedColumns } = this.options
     const { signal } = abort
     const destination = destinations.get(spec.id) as PreparedEntity
     const { output, origins, unverifiable } = destination.mapper
@@ -131,24 +208,18 @@ export class LaneVerifier {
       signal,
       whileQuiet: (task) => this.stream.whileQuiet(task, signal),
     })
-    const passed = async (position: Position): Promise<void> => {
-      for (; entity.position < position; await sleep(POLL_MS, signal)) {
-        signal.throwIfAborted()
-        await comparison.relieve()
-      }
-      // Rows that were read under another definition, or across a TRUNCATE, prove nothing.
-      if (!(await isUnchanged(spec.id))) throw CHANGED
-    }
+    const passed = (position: Position): Promise<void> =>
+      this.#passed(spec.id, position, signal, () => comparison.relieve())
     const masks = entityMask(maskedColumns(), spec)
     const isMasked = (name: string): boolean => [name, ...(origins[name] ?? [])].some(masks)
     const take = (repairs: boolean) => (findings: Finding[]) => {
-      for (const { kind, job } of findings) {
+      for (const { kind, job, isShared } of findings) {
+        if (repairs) this.schedule({ ...job, order: entity.position })
+        if (isShared) continue
         const [{ before, after = before }] = job.writes
         const found = report[kind]
         if (found.count++ < MAX_KEYS) found.keys.push(shownKey(after ?? {}, output.key, isMasked))
-        if (!repairs) continue
-        found.repaired++
-        this.schedule({ ...job, order: entity.position })
+        if (repairs) found.repaired++
       }
     }
 
@@ -174,6 +245,9 @@ export class LaneVerifier {
         Object.assign(report.extra, { count: 0, keys: [] })
         await comparison.settle('extra', take(true))
       }
+      const differing = (findings: Finding[]): Finding[] => findings.map(({ job }) => ({ kind: 'differing', job }))
+      await comparison.settle('merged', (findings) => take(false)(differing(findings)))
+      if (report.differing.count > 0) report.merged = report.differing.count
       await comparison.settle('others', take(repairs))
       report.newer = comparison.newer
       if (repairs) await this.stream.whileQuiet(async () => {}, signal)

@@ -11,7 +11,7 @@ import { ClassicLevel } from './classic-level.js'
 /** What the wrapper uses of an `abstract-level` database. Only `compactRange` is LevelDB's own. */
 type Level = Pick<
   AbstractLevel<string | Buffer | Uint8Array, string, Uint8Array>,
-  'open' | 'close' | 'get' | 'put' | 'del' | 'keys' | 'iterator'
+  'open' | 'close' | 'getMany' | 'put' | 'del' | 'keys' | 'iterator'
 > & {
   batch(): AbstractChainedBatch<unknown, string, Uint8Array>
   compactRange(start: string, end: string): Promise<void>
@@ -28,6 +28,8 @@ const DURABLE: object = { sync: true }
 const readAhead = (highWaterMarkBytes: number): object => ({ highWaterMarkBytes })
 
 const ENCODINGS = { keyEncoding: 'utf8', valueEncoding: 'view' }
+/** What LevelDB says when a table's file is shorter than it should be. */
+const CUT_SHORT = /\.ldb: Invalid argument/
 const FORMAT_KEY = '~format'
 const NOTHING = new Uint8Array()
 /** More writes than LevelDB's log can hold, which is the only place where it drops some and goes on. */
@@ -54,6 +56,8 @@ export class SafeLevel implements Database {
   readonly #level: Level
   readonly #writeCounter: number
   readonly #mutex = oneAtATime()
+  /** The keys that have been asked for in this turn, which share one trip to LevelDB's thread. */
+  #lookup: { readonly keys: string[]; readonly values: Promise<(Uint8Array | undefined)[]> } | undefined
   #writes = 0
   #stale = false
   #closed = false
@@ -88,7 +92,7 @@ export class SafeLevel implements Database {
     } catch (error) {
       const message = errorMessage(error)
       if (errorCode((error as Error).cause) === 'LEVEL_LOCKED') throw inUse(this.#path)
-      if (!/Corruption|does not exist|No such file|checksum/.test(message)) throw error
+      if (!/Corruption|does not exist|No such file|checksum/.test(message) && !CUT_SHORT.test(message)) throw error
       this.damage = `${this.#path} has missing or damaged files (${message})`
     }
     if (!acceptLoss) return
@@ -163,7 +167,8 @@ export class SafeLevel implements Database {
     try {
       return await read(this.#level)
     } catch (error) {
-      const corrupt = errorCode(error) === 'LEVEL_CORRUPTION' || this.damage !== undefined
+      const corrupt =
+        errorCode(error) === 'LEVEL_CORRUPTION' || CUT_SHORT.test(errorMessage(error)) || this.damage !== undefined
       throw corrupt ? damaged(this.damage ?? `${this.#path}: ${errorMessage(error)}`) : error
     }
   }
@@ -174,7 +179,16 @@ export class SafeLevel implements Database {
   }
 
   async get(key: string): Promise<Uint8Array | undefined> {
-    const stored = await this.#reading((level) => level.get(key))
+    if (!this.#lookup) {
+      const keys: string[] = []
+      const values = Promise.resolve().then(() => {
+        this.#lookup = undefined
+        return this.#reading((level) => level.getMany(keys))
+      })
+      this.#lookup = { keys, values }
+    }
+    const place = this.#lookup.keys.push(key) - 1
+    const stored = (await this.#lookup.values)[place]
     return stored && this.#verified(key, stored)
   }
 

@@ -48,7 +48,7 @@ test('bad usage and bad configuration exit with 2, and failure with 1', async ()
 
 test('every command has help with an example', async () => {
   const namesIn = (help) =>
-    [...(help.split(/Commands:|Example:/).slice(1, -1)[0] ?? '').matchAll(/^ {2}(?!help)([a-z-]+) /gm)].map(
+    [...(help.split(/Commands:|Set up:|Example:/).slice(1, -1)[0] ?? '').matchAll(/^ {2}(?!help)([a-z-]+) /gm)].map(
       (match) => match[1],
     )
   const pending = [[]]
@@ -71,7 +71,7 @@ test('pause lasts across a restart while intake goes on, and status shows the la
   expect((await hub.kill('SIGTERM')).code).toBe(0)
   hub = await runHub(dir)
   expect((await hub.send('POST', '/shop/orders/1', { note: 'a' })).status).toBe(202)
-  expect((await courier(dir, 'status')).stdout).toMatch(/p\/db +shop\.create -> main\.orders +paused +1 +0 +0/)
+  expect((await courier(dir, 'status')).stdout).toMatch(/p\/db +shop\.create -> main\.orders +paused +1 +\d+s +0 +0/)
   expect(await courier(dir, 'resume', 'q')).toMatchObject({
     code: 1,
     stderr: expect.stringContaining('no pipeline "q"'),
