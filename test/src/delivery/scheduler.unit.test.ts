@@ -40,6 +40,7 @@ function sessionOf({ changes, write, parking, checkpoint, stop, plan, delivery, 
     },
   }
   return new LaneSession({
+    context: { signal: new AbortController().signal },
     ...{
       lane: 'main',
       reader: 'r',
