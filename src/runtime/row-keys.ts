@@ -1,22 +1,21 @@
 /** The key by which a person names a row, as in `--key id=4711`. This file does no I/O. */
-import type { Change, Column, Row, Table } from '../../sdk/index.js'
-import { errorMessage, plainDecimal } from '../../sdk/kit/index.js'
+import type { Change, Row, Table } from '../../sdk/index.js'
+import { errorMessage } from '../../sdk/kit/index.js'
 import { Refusal } from '../common/refusal.js'
 import type { EntitySpec } from '../config/setup.js'
-import { findColumn, typedValue } from '../mapping/columns.js'
+import { findColumn } from '../mapping/columns.js'
 import type { Mapper } from '../mapping/mapper.js'
 import { keyText } from '../mapping/row-mapper.js'
+import { isoTime, type KeyColumn, keyColumn, spellingsOf } from './key-spellings.js'
 import { shownKey } from './verify-report.js'
 
-export type KeyColumn = Pick<Column, 'name' | 'type'>
+export type { KeyColumn }
 /** Values by column name, as a person types them. */
 export type GivenKey = Readonly<Record<string, string>>
 export type ShownKey = Record<string, string | null>
 
-const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i
-
 const pick = (table: Table, names: readonly string[]): KeyColumn[] =>
-  table.key.length === 0 ? [] : names.map((name) => ({ name, type: findColumn(table, name)?.type ?? 'text' }))
+  table.key.length === 0 ? [] : names.map((name) => keyColumn({ type: 'text', ...findColumn(table, name), name }))
 
 export const hasOwnKey = (source: Table): boolean => !source.key.some((name) => findColumn(source, name)?.synthetic)
 
@@ -63,12 +62,19 @@ export function keyShown(
 }
 
 /** As `keyShown`, from what `keyTextOf` gave. */
-export function shownKeyText(text: string, names: readonly string[], isMasked: (column: string) => boolean): ShownKey {
+export function shownKeyText(
+  text: string,
+  names: readonly string[],
+  columns: readonly KeyColumn[],
+  isMasked: (column: string) => boolean,
+): ShownKey {
   const values = names.length === 1 ? [text] : text.split('\0')
-  const row = Object.fromEntries(
-    names.map((name, place) => [name, values[place] === '\u0001' ? null : (values[place] ?? '')]),
-  )
-  return shownKey(row, names, isMasked)
+  const shown = (name: string, value = ''): string | null => {
+    const isInstant = columns.some((column) => column.name === name && column.type === 'timestamptz')
+    const [, seconds, fraction = ''] = (isInstant && /^(-?\d+)\+0\.?(\d*)$/.exec(value)) || []
+    return seconds ? `${isoTime(Number(seconds), fraction)}Z` : value === '\u0001' ? null : value
+  }
+  return shownKey(Object.fromEntries(names.map((name, place) => [name, shown(name, values[place])])), names, isMasked)
 }
 
 export const describeKey = (key: Readonly<ShownKey>): string =>
@@ -90,26 +96,10 @@ export function parseKey(pairs: readonly string[]): GivenKey | undefined {
   return entries.length > 0 ? key : undefined
 }
 
-/** The given key as a row. Undefined if it names other columns. It throws if a value is not of its column's type. */
-function keyRow(given: GivenKey, columns: readonly KeyColumn[]): Row | undefined {
-  const typed = columns.map((column) => ({ ...column, nullable: true }))
-  const found = Object.entries(given).flatMap(([name, text]) => {
-    const column = findColumn({ columns: typed }, name)
-    return column ? { column, text } : []
-  })
-  const isWhole = new Set(found.map(({ column }) => column)).size === columns.length
-  if (!isWhole || Object.keys(given).length !== columns.length) return undefined
-  return Object.fromEntries(
-    found.map(({ column, text }) => {
-      const value = typedValue(column, text)
-      return [column.name, column.type === 'integer' ? (plainDecimal(text) ?? value) : value]
-    }),
-  )
-}
-
 /** An entity that can have a row with the given key. */
 export interface KeyMatch {
-  readonly row: Row
+  /** What to look up. Undefined if the key can be read in several ways. */
+  readonly row: Row | undefined
   /** The key's spellings as text. */
   readonly texts: readonly string[]
   touches(change: Pick<Change, 'before' | 'after'>): boolean
@@ -126,8 +116,8 @@ export function matchKey<T extends Keyed>(given: GivenKey, candidates: readonly 
   let misfit: string | undefined
   for (const candidate of candidates) {
     try {
-      const row = keyRow(given, candidate.columns)
-      if (row) matches.set(candidate, matchOf(row, candidate.columns))
+      const match = matchOf(given, candidate.columns)
+      if (match) matches.set(candidate, match)
     } catch (error) {
       misfit ??= errorMessage(error)
     }
@@ -142,14 +132,21 @@ export function matchKey<T extends Keyed>(given: GivenKey, candidates: readonly 
   throw new Refusal('BAD_REQUEST', misfit ?? `No table has the key (${Object.keys(given).join(', ')}). ${known}`)
 }
 
-function matchOf(row: Row, columns: readonly KeyColumn[]): KeyMatch {
+/** Undefined if the key names other columns. It throws if a value is not of its column's type. */
+function matchOf(given: GivenKey, columns: readonly KeyColumn[]): KeyMatch | undefined {
+  const typed = columns.map((column) => ({ ...column, nullable: true }))
+  const found = Object.entries(given).flatMap(([name, text]) => {
+    const column = findColumn({ columns: typed }, name)
+    return column ? { column, text } : []
+  })
+  const isWhole = new Set(found.map(({ column }) => column)).size === columns.length
+  if (!isWhole || Object.keys(given).length !== columns.length) return undefined
+  const parts = found.map(({ column, text }) => ({ name: column.name, ...spellingsOf(column, text) }))
+  let rows: Row[] = [{}]
+  for (const { name, values } of parts) rows = rows.flatMap((row) => values.map((value) => ({ ...row, [name]: value })))
+  const row = parts.every(({ isOneLookup }) => isOneLookup) ? rows[0] : undefined
   const textOf = keyTextOf(columns)
-  // PostgreSQL gives a UUID in lower case, however it was typed.
-  const lower = Object.entries(row).map(([name, value]) => [
-    name,
-    typeof value === 'string' && UUID.test(value) ? value.toLowerCase() : value,
-  ])
-  const texts = [...new Set([row, Object.fromEntries(lower)].flatMap((one) => textOf(one) ?? []))]
+  const texts = [...new Set(rows.flatMap((one) => textOf(one) ?? []))]
   const has = (image: Row | undefined): boolean => {
     const text = image && textOf(image)
     return text !== undefined && texts.includes(text)

@@ -144,7 +144,7 @@ function mergeTries(
       view,
       op,
       position: position || undefined,
-      key: key === null ? undefined : shownKeyText(entity.hashed ? MASK : key, entity.key, isHidden),
+      key: key === null ? undefined : shownKeyText(entity.hashed ? MASK : key, entity.key, view.columns, isHidden),
       state: outcome === 'parked' ? 'discarded' : outcome === 'filtered' ? 'filtered' : 'delivered',
       readAt: iso(readAt),
       at: iso(at),
