@@ -16,6 +16,7 @@ export interface SourceMembers<Cursor, ChangeBatch> {
   /**
    * For a source that keeps delivered changes: returns the position from which `changes` gives all that these tables got from
    * this time on, and keeps them for the next `commit`. If any of them is gone, throw an error that says what is left.
+   * Such a source's `backlog` counts all that it keeps for the position `'0'`.
    */
   rewind?(tables: readonly string[], since: number): Promise<string>
 }

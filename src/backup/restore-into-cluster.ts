@@ -4,6 +4,7 @@ import { join } from 'node:path'
 import type { Plugin } from '../../sdk/index.js'
 import type { Session } from '../../sdk/kit/postgres.js'
 import { Access } from '../access/access.js'
+import type { Consent, Loss } from '../common/consent.js'
 import { createLog } from '../common/log.js'
 import { HubMetrics } from '../common/metrics.js'
 import { readApplied, revive } from '../config/applied.js'
@@ -18,6 +19,8 @@ import { VAULT_PREFIX } from '../store/vault.js'
 import { restoreBackup } from './archive.js'
 
 const CHUNK_BYTES = 1 << 20
+/** An empty position stands where a new entity would start, which is after the retained rows. */
+const BEFORE_ALL = '0'
 
 /** Moves a single machine's backup into a cluster's empty database: all of it, or nothing. */
 export async function restoreIntoCluster(
@@ -26,6 +29,7 @@ export async function restoreIntoCluster(
   cluster: ClusterSettings,
   plugins: readonly Plugin[],
   givenKey: string | undefined,
+  consent: Consent,
 ): Promise<void> {
   const masterKey = requireMasterKey(givenKey)
   const connections = await Connections.open(cluster)
@@ -49,7 +53,7 @@ export async function restoreIntoCluster(
       redact: String,
       acceptLoss: false,
     })
-    await refuseUndelivered(file, old, runtime, plugins, document.baseDir)
+    consent.require(await rowsLeftBehind(file, old, runtime, plugins, document.baseDir))
     await connections.sessions.use((session) => copy(old, session, masterKey))
   } finally {
     await dataDir?.close()
@@ -58,15 +62,19 @@ export async function restoreIntoCluster(
   }
 }
 
-/** A source's own databases move as they are, and it reads other ones in a cluster. So no row may wait in them. */
-async function refuseUndelivered(
+/**
+ * A source's own databases move as they are, and it reads other ones in a cluster. So it throws if a row waits in them,
+ * and returns the loss of those that are kept for a replay.
+ */
+async function rowsLeftBehind(
   file: string,
   state: DataDir,
   runtime: Runtime,
   plugins: readonly Plugin[],
   baseDir: string,
-): Promise<void> {
+): Promise<Loss[]> {
   const waiting: string[] = []
+  const losses: Loss[] = []
   for (const { name, source, tables } of (await readApplied(state)).pipelines) {
     const parts = state.store.list(`agents/${name}/${source.name}/`)[Symbol.asyncIterator]()
     if ((await parts.next()).done) continue
@@ -75,16 +83,23 @@ async function refuseUndelivered(
     const saved = pipeline.checkpoints.cursors(spec)
     const unread = Object.keys(tables).filter((table) => !saved.some((cursor) => cursor.table === table))
     const cursors = [...saved, ...unread.map((table) => ({ reader: '', table, position: '' }))]
+    const fromStart = Object.keys(tables).map((table) => ({ reader: '', table, position: BEFORE_ALL }))
     const backlogs = await pipeline.source
       .get()
-      .then((agent) => agent.backlog?.(cursors, true))
+      .then((agent) => agent.backlog?.(agent.rewind ? [...cursors, ...fromStart] : cursors, true))
       .finally(() => pipeline.source.close())
+    for (const [index, { table }] of fromStart.entries()) {
+      const rows = backlogs?.[cursors.length + index]?.rows
+      if (!rows) continue
+      const message = `${table} in ${name} has ${rows} delivered ${rows === 1 ? 'row' : 'rows'} that "retainHours" keeps. Those can't move into a cluster, so "resync --since" will reach back only to the move.`
+      losses.push({ code: 'WOULD_BREAK', message, subject: `retained ${name} ${table}`, rows })
+    }
     for (const [index, { reader, table }] of cursors.entries()) {
       const rows = backlogs?.[index]?.rows
       if (rows) waiting.push(`${rows} of ${table} for ${reader ? `${name}/${reader}` : `no entity in ${name}`}`)
     }
   }
-  if (waiting.length === 0) return
+  if (waiting.length === 0) return losses
   throw new Error(
     `${file} holds undelivered rows: ${waiting.join(', ')}. Let the hub deliver them, stop it, and back it up again.`,
   )

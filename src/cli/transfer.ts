@@ -4,9 +4,10 @@ import { dirname } from 'node:path'
 import type { Readable } from 'node:stream'
 import { pipeline } from 'node:stream/promises'
 import type { Command } from 'commander'
-import { backUpStopped, type ImportOptions, restore } from '../index.js'
+import { backUpStopped, type Force, type ImportOptions, restore } from '../index.js'
 import { hubOf, NotRunning } from './admin.js'
 import { command, configFileOf } from './command.js'
+import { forceOption, forcing } from './force.js'
 import { counted, printable } from './output.js'
 
 export function addTransferCommands(program: Command): void {
@@ -33,9 +34,14 @@ export function addTransferCommands(program: Command): void {
     'restore <file>',
     "put a backup into an empty data folder, or a cluster's empty database",
     'courier restore monday.backup',
-  ).action(async (file: string, _options, self) => {
-    console.log(`Restored into ${await restore({ configFile: configFileOf(self) }, file)}.`)
-  })
+  )
+    .addOption(forceOption('move into a cluster although retained rows stay behind'))
+    .action(async (file: string, options: { force?: Force }, self) => {
+      const place = await forcing(options.force, (force) =>
+        restore({ configFile: configFileOf(self) }, file, { force }),
+      )
+      console.log(`Restored into ${place}.`)
+    })
 
   command(
     program,

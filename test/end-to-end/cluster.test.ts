@@ -177,6 +177,7 @@ describe.skipIf(lacksPostgres('a cluster'))('a cluster of three hub processes', 
       source: postgresSource(from),
       targets: [postgresTarget(to, sameTables('items'))],
     })
+    config.pipelines[0].source.config.retainHours = 1
     const { cluster: _, ...single } = config
     const dir = writeConfig(tempDir(), single)
     const old = await runHub(dir)
@@ -203,8 +204,12 @@ describe.skipIf(lacksPostgres('a cluster'))('a cluster of three hub processes', 
     expect((await inCluster('restore', 'early.backup')).stderr).toMatch(
       /undelivered rows: 1 of shop.replace for p\/api\/main/,
     )
-    expect(await inCluster('restore', 'drained.backup')).toMatchObject({ code: 0 })
-    expect((await inCluster('restore', 'drained.backup')).stderr).toMatch(/holds a hub already/)
+    const { stderr } = await inCluster('restore', 'drained.backup')
+    expect(stderr).toMatch(/shop.replace in p has 2 delivered rows that "retainHours" keeps/)
+    expect(await inCluster('restore', 'drained.backup', ...stderr.trim().split(' ').slice(-2))).toMatchObject({
+      code: 0,
+    })
+    expect((await inCluster('restore', 'drained.backup', '--force')).stderr).toMatch(/holds a hub already/)
 
     const nodes = [await runHub(dir, { env: CLUSTER_ENV })]
     while (nodes.length < 3) nodes.push(await runHub(writeConfig(tempDir(), config), { env: CLUSTER_ENV }))
