@@ -3,7 +3,7 @@ import { readerName } from './checkpoints.js'
 import type { EntityStatus } from './status.js'
 import type { TargetLanes } from './target-lanes.js'
 
-/** For a source that dates no change: when each entity was first seen to have changes waiting at its present position. */
+/** For a source that dates no change, or dates it too late after a clock's step: when each entity was first seen to have changes waiting at its present position. */
 const firstSeen = new WeakMap<object, Map<string, { readonly position: Position; readonly at: number }>>()
 
 function seenWaiting({ pipeline }: TargetLanes, name: string, position: Position): number {
@@ -37,7 +37,7 @@ export async function withLag(target: TargetLanes, name: string, statuses: Entit
   return statuses.map((status, index) => {
     const [{ id = '' } = {}, backlog] = [entities[index], backlogs?.[index]]
     // A source that only measures its log can't tell whether the bytes are this table's, but a lane that is reading can.
-    const waits = backlog && isUndated(backlog) && (backlog.rows !== undefined || !unread)
+    const waits = backlog && (backlog.rows === undefined ? isUndated(backlog) && !unread : backlog.rows > 0)
     const seenAt = waits ? seenWaiting(target, `${reader}/${id}`, cursors[index]?.position ?? '') : undefined
     const since = Math.min(...[backlog?.since, unread?.[index], readAt.get(id), seenAt].flatMap((time) => time ?? []))
     const isKnown = (backlog?.rows ?? backlog?.bytes) !== undefined || (isReading && source && !source.backlog)

@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process'
 import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { describe, expect, onTestFinished, test } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { describeDuration, parseDuration } from '../../../src/common/durations.js'
 import { startApi } from '../../support/api.js'
 import { lacks, ROOT, sql, tempDir, until } from '../../support/basics.js'
@@ -54,6 +54,28 @@ test("an HTTP Source's lag in seconds holds while paused, across a restart and i
   const api = await startApi()
   const config = onePipeline(httpSource(), [httpTarget(api, orderEntities('crm.orders').slice(0, 2))])
   await expectAges(await startHub(config), api, ({ send }) => send('POST', '/shop/orders/7', {}))
+})
+
+test('after the clock has stepped back, sequences still rise across a restart, and waiting rows still age', async () => {
+  const api = await startApi()
+  const first = await startHub(toApi(api))
+  const now = Date.now
+  const clock = vi.spyOn(Date, 'now').mockImplementation(() => now() + 3_600_000)
+  onTestFinished(() => clock.mockRestore())
+  const post = async ({ send }) => (await send('POST', '/shop/orders/7', {})).json.sequence
+  const sequences = [await post(first)]
+  await first.drained()
+  clock.mockRestore()
+  sequences.push(await post(first))
+  await first.drained()
+  const running = await first.restart()
+  await running.hub.pause('p')
+  sequences.push(await post(running))
+  await until(async () => (await agesOf(running))[0] > 0.5)
+  await running.hub.resume('p')
+  await running.drained()
+  expect(sequences.slice(1).map((sequence, place) => sequence > sequences[place])).toEqual([true, true])
+  expect(api.calls.map(({ headers }) => Number(headers['courier-position']))).toEqual(sequences)
 })
 
 test("SQLite's lag in seconds holds while paused, across a restart and in an outage", async () => {
