@@ -40,7 +40,7 @@ export async function applyChange(hub: ApplyContext, candidate: Candidate): Prom
   const { document, setup, consent } = candidate
   const { runtime, cluster, state, access, log, plugins } = hub
   const earlier = await readApplied(state)
-  const { applied, warnings } = await validateCandidate(candidate, earlier, access)
+  const { applied, warnings } = await validateCandidate(candidate, earlier, access, runtime.egress)
   const recordIn =
     ({ pipelines }: typeof applied) =>
     ({ spec }: Pipeline): AppliedPipeline | undefined =>

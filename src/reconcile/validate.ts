@@ -45,6 +45,7 @@ export async function validateCandidate(
   candidate: Candidate,
   before: Applied,
   access: Access,
+  earlierEgress: EgressSettings,
 ): Promise<{ applied: Applied; warnings: string[] }> {
   const { document, setup, consent, edited = [], file, isReload } = candidate
   const describe = (errors: readonly Fault[]): string[] => describeErrors(errors, document, setup)
@@ -83,7 +84,9 @@ export async function validateCandidate(
   const errors = results.flatMap((result) => result.errors)
   const own = errors.filter(({ path }) => isUnder(path, edited))
   if (own.length > 0) throw new ConfigError(describe(own))
-  const found = isReload ? await reloadFindings(candidate, inspections, before) : { stalls: [], warnings: [] }
+  const found = isReload
+    ? await reloadFindings(candidate, inspections, before, earlierEgress)
+    : { stalls: [], warnings: [] }
   const stalls = [...errors, ...results.flatMap((result) => result.stalls), ...found.stalls]
   consent.add(describe(stalls).map((message) => ({ code: 'WOULD_BREAK', message })))
   const applied = {

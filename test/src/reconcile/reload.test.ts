@@ -3,7 +3,16 @@ import { expect, test } from 'vitest'
 import { checkConfig } from '../../../src/index.js'
 import { startApi } from '../../support/api.js'
 import { sql, tempDir, until } from '../../support/basics.js'
-import { httpSource, ID, NOTE, onePipeline, sqliteSource, sqliteTarget } from '../../support/configs.js'
+import {
+  httpSource,
+  httpTarget,
+  ID,
+  NOTE,
+  onePipeline,
+  orderEntities,
+  sqliteSource,
+  sqliteTarget,
+} from '../../support/configs.js'
 import { startHub } from '../../support/hub.js'
 
 /** A copy into a table of the user's, which has no place for the source's `secret`. */
@@ -39,6 +48,32 @@ test('a column that the database has gained refuses a reload of the same file, b
   const again = await restart()
   await again.hub.reload({ config: leavingOut('secret', 'email') })
   await again.drained()
+})
+
+test('a mistyped table is refused where running entities would wait for it, and is a warning in a lane of its own', async () => {
+  const { hub, leavingOut } = await itemsCopy()
+  const adding = (lane) => {
+    const config = leavingOut('secret')
+    config.pipelines[0].targets[0].entities.push({ source: 'main.itmes', target: 'main.other', lane })
+    return { config }
+  }
+  await expect(hub.reload(adding('main'))).rejects.toMatchObject({
+    losses: [expect.stringMatching(/no table main.itmes.*running entities of its lane would wait/)],
+  })
+  expect(await hub.reload(adding('own'))).toEqual([expect.stringMatching(/no table main.itmes.*will be waited for/)])
+})
+
+test('a reload that takes a running destination out of allowEgress is refused, and a new one outside it is named', async () => {
+  const [api, other] = [await startApi(), await startApi()]
+  const configWith = (to, allowEgress) =>
+    onePipeline(httpSource(), [httpTarget(to, orderEntities('crm.orders'))], { allowEgress })
+  const { hub } = await startHub(configWith(api, [api.host]), { env: {} })
+  await expect(hub.reload({ config: configWith(api, []) })).rejects.toMatchObject({
+    losses: [expect.stringContaining(`${api.host} is refused`)],
+  })
+  expect(await hub.reload({ config: configWith(other, [api.host]) })).toContainEqual(
+    expect.stringContaining(`${other.host} is refused`),
+  )
 })
 
 test('an agent that is out of reach refuses a reload under new settings, and only warns under its old ones', async () => {
