@@ -109,7 +109,8 @@ function createApp(control: Control, plugins: Iterable<Plugin>, log: Logger, red
     if (error instanceof ConfigError) return problem(400, error.code, detail)
     if (errorKind(error) === 'invalid') return problem(400, 'CONFIG_INVALID', detail)
     log.error(`An admin request failed: ${detail}`)
-    if (errorCode(error) === 'LEVEL_IO_ERROR')
+    // After a failed write the store is opened again, and then the disk's error is the cause of that failure.
+    if ([error, error.cause].some((one) => errorCode(one) === 'LEVEL_IO_ERROR'))
       return problem(
         503,
         'STORAGE_UNAVAILABLE',

@@ -44,6 +44,8 @@ function flip(path, offset) {
   writeFileSync(path, bytes)
 }
 
+const limitFiles = ({ child }, bytes) =>
+  expect(spawnSync('prlimit', ['--pid', child.pid, `--fsize=${bytes}:unlimited`]).status).toBe(0)
 const largestFile = (dir) => filesUnder(join(dir, QUEUE)).sort((a, b) => statSync(b).size - statSync(a).size)[0]
 const inRow = (id) => (bytes) => bytes.indexOf(`<${id}>`) + 100
 
@@ -66,6 +68,12 @@ test.each([
     true,
     (dir) => flip(largestFile(dir), (bytes) => bytes.length >> 1),
     /after sequence \d{16}/,
+  ],
+  [
+    'a table that is cut short',
+    true,
+    (dir) => truncateSync(largestFile(dir), statSync(largestFile(dir)).size >> 1),
+    /The queue is damaged/,
   ],
   ['a missing table', true, (dir) => rmSync(largestFile(dir)), /missing or damaged files/],
   ['a missing CURRENT', true, (dir) => rmSync(join(dir, QUEUE, 'CURRENT')), /missing or damaged files/],
@@ -165,8 +173,6 @@ test.skipIf(lacks('the full disk', 'prlimit'))(
     let hub = await runHub(writeConfig(tempDir(), CONFIG))
     await hub.drained()
     await hub.admin('POST', '/pipelines/p/pause')
-    const limitFiles = (bytes) =>
-      expect(spawnSync('prlimit', ['--pid', hub.child.pid, `--fsize=${bytes}:unlimited`]).status).toBe(0)
     const accepted = new Map()
     let id = 0
     const post = async () => {
@@ -179,14 +185,14 @@ test.skipIf(lacks('the full disk', 'prlimit'))(
     const burst = () => Promise.all(Array.from({ length: 8 }, post))
 
     for (const round of [1, 2]) {
-      limitFiles(statSync(fileIn(hub.dir, QUEUE, '.log')).size + 50_000 * round)
+      limitFiles(hub, statSync(fileIn(hub.dir, QUEUE, '.log')).size + 50_000 * round)
       await until(async () => (await burst()).includes(503))
       // Now not even the recovery of the log fits. If it has just been recovered, only a write shows that.
-      limitFiles(100)
+      limitFiles(hub, 100)
       await until(async () => (await burst()).includes(503))
       await expect.poll(async () => (await call(`${hub.url}/healthz`, { method: 'GET' })).status).toBe(503)
       await burst()
-      limitFiles('unlimited')
+      limitFiles(hub, 'unlimited')
       await until(async () => (await post()) === 202)
       for (let more = 0; more < 10; more++) expect(await burst()).toEqual(Array(8).fill(202))
     }
@@ -196,6 +202,21 @@ test.skipIf(lacks('the full disk', 'prlimit'))(
     await hub.drained()
     const found = stored(hub.dir)
     expect([...accepted].filter(([key, note]) => found.get(key) !== note)).toEqual([])
+  },
+)
+
+test.skipIf(lacks('the full store', 'prlimit'))(
+  'a change that the store has no room for gets 503, has no effect, and works once there is room',
+  async () => {
+    const hub = await runHub(writeConfig(tempDir(), CONFIG))
+    await hub.drained()
+    const add = () => hub.admin('POST', '/users', { name: 'ada', role: 'VIEWER' })
+    limitFiles(hub, 100)
+    // The second try has to open the store again first.
+    for (const _try of ['first', 'second'])
+      expect(await add()).toMatchObject({ status: 503, json: { code: 'STORAGE_UNAVAILABLE' } })
+    limitFiles(hub, 'unlimited')
+    expect((await add()).status).toBe(204)
   },
 )
 
