@@ -33,7 +33,7 @@ function tableOf(node) {
 }
 
 const root = await configJsonSchema()
-for (const page of readdirSync('docs').flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : []))) {
+for (const page of readdirSync('docs/reference').map((name) => `docs/reference/${name}`)) {
   const before = readFileSync(page, 'utf8')
   const after = before.replace(
     BLOCK,

@@ -14,7 +14,7 @@ const PAGES = [
     name.endsWith('.md') ? `docs/${name}` : [],
   ),
 ]
-/** Stands in for the reader's own plugin, which docs/plugins.md names. */
+/** Stands in for the reader's own plugin, which docs/reference/plugins.md names. */
 const LOCAL_PLUGIN = `export default {
   name: 'csv', apiVersion: 1, target: { settings: { type: 'object' }, evolves: true, discover: async () => [], open() {} },
 }`
@@ -41,8 +41,8 @@ test.each(PAGES.flatMap((page) => [...read(page).matchAll(/```yaml\n([^`]+)```/g
 )
 
 test.each([
-  ['docs/http-source.md', PROBLEMS],
-  ['docs/admin-api.md', { ...REFUSALS, CONFIG_INVALID: 400, INTERNAL: 500 }],
+  ['docs/reference/http-source.md', PROBLEMS],
+  ['docs/reference/admin-api.md', { ...REFUSALS, CONFIG_INVALID: 400, INTERNAL: 500 }],
 ])('%s has a remedy for each error code, and for no other', (page, codes) => {
   const rows = [...read(page).matchAll(/^\| `([A-Z_]+)` \| (\d{3}) \| \S.+ \|$/gm)]
   expect(Object.fromEntries(rows.map(([, code, status]) => [code, Number(status)]))).toEqual(codes)
@@ -54,7 +54,7 @@ test('every metric is documented', () => {
     .map((path) => readFileSync(path, 'utf8'))
   const names = [...source.join().matchAll(/(?:counter|gauge|histogram)\(\s*'(\w+_\w+)'/g)].map(([, name]) => name)
   expect(names.length).toBeGreaterThan(10)
-  expect(names.filter((name) => !read('docs/operations.md').includes(`\`${name}`))).toEqual([])
+  expect(names.filter((name) => !read('docs/reference/operations.md').includes(`\`${name}`))).toEqual([])
 })
 
 test.each(PAGES)('the links in %s lead somewhere', (page) => {

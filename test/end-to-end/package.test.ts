@@ -29,7 +29,7 @@ test.skipIf(lacks('the packed CLI', 'curl'))('the packed package runs init and r
 
 test('the package has the SDK sources that the plugin guide lists', () => {
   const installed = join(dir, 'node_modules/courier-agent')
-  const listed = readFileSync(join(installed, 'docs/plugins.md'), 'utf8').match(/sdk\/\w+\.ts/g)
+  const listed = readFileSync(join(installed, 'docs/reference/plugins.md'), 'utf8').match(/sdk\/\w+\.ts/g)
   expect(listed).toContain('sdk/contract.ts')
   expect(listed.filter((file) => !existsSync(join(installed, file)))).toEqual([])
 })

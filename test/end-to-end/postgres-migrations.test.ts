@@ -46,7 +46,7 @@ describe.skipIf(lacksPostgres('PostgreSQL migrations'))("An exact mirror follows
 
   test('the documented change of key', async () => {
     const mirror = await start(PLAIN)
-    const page = readFileSync(join(ROOT, 'docs/postgres.md'), 'utf8')
+    const page = readFileSync(join(ROOT, 'docs/reference/postgres.md'), 'utf8')
     const steps = /## Changing a key.*?```sql\n(.*?)\n```/s.exec(page)[1].replaceAll('orders', 't').split('\n')
     for (const step of steps) {
       await mirror.source.run(step)

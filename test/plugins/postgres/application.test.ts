@@ -103,7 +103,7 @@ describe.skipIf(lacksPostgres('Published tables'))("A published table and the ap
     'the documented change of key loses no change, with reviews meanwhile: %s',
     async (reviews) => {
       const reader = await startedReader(server, ORDERS)
-      const page = readFileSync(join(ROOT, 'docs/postgres.md'), 'utf8')
+      const page = readFileSync(join(ROOT, 'docs/reference/postgres.md'), 'utf8')
       const steps = /## Changing a key.*?```sql\n(.*?)\n```/s.exec(page)[1].replaceAll('orders', 't').split('\n')
       for (const [index, step] of steps.entries()) {
         await reader.run(step, index === 1 ? 'DELETE FROM t WHERE id = 2' : [])

@@ -172,7 +172,7 @@ describe.skipIf(lacks('the alert rules', PROMTOOL))('the alert rules', () => {
 
   test('pass promtool, and name only documented metrics', () => {
     expect(promtool('check', 'rules', '--lint-fatal', rules)).toMatchObject({ status: 0 })
-    const documented = readFileSync(join(ROOT, 'docs/operations.md'), 'utf8')
+    const documented = readFileSync(join(ROOT, 'docs/reference/operations.md'), 'utf8')
     for (const name of readFileSync(rules, 'utf8').match(/\b(courier|http_source)_\w+/g))
       expect(documented).toContain(`| \`${name}`)
   })

@@ -9,7 +9,7 @@ import { startHub } from '../../../support/hub.js'
 
 /** The endpoint that the docs show under a heading. */
 function documented(heading) {
-  const section = readFileSync(join(ROOT, 'docs/http-batches.md'), 'utf8').split(`### ${heading}`)[1]
+  const section = readFileSync(join(ROOT, 'docs/reference/http-batches.md'), 'utf8').split(`### ${heading}`)[1]
   return parse(/```yml\n([^`]+)```/.exec(section)[1])[0]
 }
 
