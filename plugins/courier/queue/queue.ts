@@ -139,14 +139,11 @@ export class Queue {
     const started = performance.now()
     const results = appends.length > 0 ? await this.storage.append(appends) : []
     if (appends.length > 0) this.#observeCommit((performance.now() - started) / 1000)
-    // The next group's write begins first, so that the disk works while these responses are sent.
-    process.nextTick(() => {
-      for (const [index, { table, resolve, reject }] of group.entries()) {
-        const result = results[places[index] as number]
-        if (result) resolve(result)
-        else reject(refusalOf(table) ?? STORAGE_UNAVAILABLE)
-      }
-    })
+    for (const [index, { table, resolve, reject }] of group.entries()) {
+      const result = results[places[index] as number]
+      if (result) resolve(result)
+      else reject(refusalOf(table) ?? STORAGE_UNAVAILABLE)
+    }
   }
 
   /** Delivered rows are never the cause of a refusal. Those of the refused endpoints go first. */

@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto'
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import { errorMessage } from '../../../sdk/kit/index.js'
+import { endOfTick } from '../../http/tick.js'
 import { QueueRefusal, STORAGE_UNAVAILABLE } from '../queue/limits.js'
 import type { Accepted } from '../queue/queue.js'
 import { encodeRow } from '../queue/rows.js'
@@ -138,7 +139,8 @@ export class Intake {
     const upload = this.uploads.admit(request, match.group.sender?.maxBodyKb)
     state.upload = upload
     if (expectsContinue) response.writeContinue()
-    const sent = await this.uploads.read(request, response, upload)
+    const sent = await this.uploads.read(request, upload)
+    await endOfTick()
     let secret = check?.(sent)
     if (check) state.digest = hash('sha256', sent, 'base64url')
     const encoding = headers['content-encoding']

@@ -1,8 +1,7 @@
-import type { IncomingMessage, ServerResponse } from 'node:http'
+import type { IncomingMessage } from 'node:http'
 import { setTimeout } from 'node:timers/promises'
 import { promisify } from 'node:util'
 import { brotliDecompress, gunzip, inflate } from 'node:zlib'
-import { endOfTick } from '../../http/tick.js'
 import type { Load } from './load.js'
 import { Problem } from './problem.js'
 import type { SourceSettings } from './settings.js'
@@ -75,30 +74,10 @@ export class Uploads {
     return new Problem('OVERLOADED', 'The requests under way hold too many bytes ("maxInFlightMb").')
   }
 
-  /**
-   * The body's bytes as they were sent, at the end of a tick. Most bodies come with their headers, and are then taken whole,
-   * which spares the stream's events. A response has no socket while an earlier request of its connection is under way. Such
-   * a request takes the long way, or it could overtake that one.
-   */
-  read(request: IncomingMessage, { socket }: ServerResponse, upload: Upload): Promise<Buffer> {
-    if (!socket) return this.#stream(request, upload)
-    return endOfTick().then(() => {
-      if (!request.complete) return this.#stream(request, upload)
-      const length = request.readableLength
-      const problem = this.#take(upload, length)
-      if (problem) throw problem
-      const body: Buffer = request.read(length) ?? NO_BODY
-      if (body.length < length) throw CUT_SHORT
-      return body
-    })
-  }
-
-  #take(upload: Upload, bytes: number): Problem | undefined {
-    return upload.bytes + bytes > upload.maxBytes ? tooLarge(upload.maxBytes) : this.charge(upload, bytes)
-  }
-
-  #stream(request: IncomingMessage, upload: Upload): Promise<Buffer> {
+  /** The body's bytes as they were sent. */
+  read(request: IncomingMessage, upload: Upload): Promise<Buffer> {
     return new Promise((resolve, reject) => {
+      // The connection may have ended while a thread waited for the token's verdict.
       if (request.destroyed) return reject(CUT_SHORT)
       let chunks: Buffer[] = []
       const fail = (problem: Problem): void => {
@@ -109,16 +88,16 @@ export class Uploads {
       upload.fail = fail
       request.on('data', (chunk: Buffer) => {
         if (!upload.fail) return
-        const problem = this.#take(upload, chunk.length)
+        const problem =
+          upload.bytes + chunk.length > upload.maxBytes ? tooLarge(upload.maxBytes) : this.charge(upload, chunk.length)
         if (problem) return fail(problem)
         // A body sent a byte at a time must not cost an object for each.
         if (chunks.push(chunk) % 1024 === 0) chunks.push(Buffer.concat(chunks.splice(-1023)))
       })
       request.on('end', () => {
         upload.fail = undefined
-        const body = chunks.length > 1 ? Buffer.concat(chunks) : (chunks[0] ?? NO_BODY)
+        resolve(chunks.length > 1 ? Buffer.concat(chunks) : (chunks[0] ?? NO_BODY))
         chunks = []
-        void endOfTick().then(() => resolve(body))
       })
       request.on('error', () => fail(CUT_SHORT))
     })

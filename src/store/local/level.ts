@@ -196,7 +196,8 @@ export class SafeLevel implements Database {
     return this.#reading(async (level) => {
       const iterator = level.iterator({ ...range, ...readAhead(maxBytes) })
       try {
-        const entries = await iterator.nextv(range.limit ?? 10_000)
+        // The driver reserves room for as many entries as it is asked for.
+        const entries = await iterator.nextv(range.limit ?? Math.min(10_000, Math.ceil(maxBytes / 128)))
         return entries.map(([key, stored]) => [key, this.#verified(key, stored)])
       } finally {
         await iterator.close()
