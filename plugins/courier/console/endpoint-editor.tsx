@@ -195,7 +195,7 @@ function EndpointForm(
   const verb = schema.properties?.httpVerb
   const start =
     direction === 'inbound' && !value.poll ? `/${collection.basePath ?? collection.name}` : collection.baseUrl
-  const names = { choices: value.bindings?.map(({ name }) => name) }
+  const names = { choices: (value.bindings ?? []).map(({ name }) => name) }
   const lists = [
     'operationBinding',
     'dedupeBinding',

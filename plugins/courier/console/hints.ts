@@ -177,7 +177,7 @@ const ROUTE_BATCH: Hint = {
   label: 'Batches',
   options: { '': "As the endpoint's", false: 'None', own: 'Of another shape' },
 }
-const ROUTE_BINDINGS: Hint = { label: 'Send only these bindings', help: 'With none ticked, all are sent.' }
+const ROUTE_BINDINGS: Hint = { label: 'Send only these bindings', all: 'Send all bindings' }
 
 const OUTBOUND: Hints = {
   httpVerb: 'Verb',

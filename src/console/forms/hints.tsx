@@ -11,6 +11,8 @@ export interface Hint {
   readonly options?: Readonly<Record<string, string>>
   /** The values to choose from, which the schema can't know. A list then gets a checkbox for each. */
   readonly choices?: readonly string[] | undefined
+  /** Labels a checkbox that leaves a list of `choices` out, where that means all of them and an empty list means none. */
+  readonly all?: string
   /** What one of a list's items is called, with its article. */
   readonly item?: string
   /** What a group holds when it is turned on. */

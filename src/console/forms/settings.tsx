@@ -178,13 +178,13 @@ function Listed({ schema, cursor, labels, own }: ControlProps): JSX.Element {
   const list = cursor.view<readonly unknown[] | undefined>(
     (value = schema.default ?? []) => [value].flat(),
     (all = [], before) => {
-      if (all.length === 0 && !hasDefault) return undefined
+      if (all.length === 0 && !hasDefault && !own.all) return undefined
       return takesOne && all.length === 1 && !Array.isArray(before) && !items.properties ? all[0] : all
     },
   )
   if (own.choices) {
     const chosen = (list.value ?? []).map(String)
-    return (
+    const boxes = (
       <Checkboxes
         {...labels}
         path={cursor.path}
@@ -193,6 +193,17 @@ function Listed({ schema, cursor, labels, own }: ControlProps): JSX.Element {
         value={chosen}
         onChange={(all) => list.set(all)}
       />
+    )
+    if (!own.all) return boxes
+    return (
+      <div class="stack wide">
+        <Checkbox
+          label={own.all}
+          value={cursor.value === undefined}
+          onChange={(on) => cursor.set(on ? undefined : own.choices)}
+        />
+        {cursor.value !== undefined && boxes}
+      </div>
     )
   }
   return (

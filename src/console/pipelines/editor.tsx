@@ -3,6 +3,7 @@ import { url } from '../api.js'
 import { append, bound, type Item, itemsOf } from '../drafts/cursor.js'
 import { Draft, type DraftSource, loadStored, type Save } from '../drafts/draft.js'
 import { EditorForm, WithDraft } from '../drafts/editor.js'
+import { withoutPaths } from '../drafts/field-errors.js'
 import { SettingsSection } from '../forms/settings.js'
 import { useGet } from '../hooks.js'
 import { EditButton, TextInput } from '../parts/inputs.js'
@@ -19,6 +20,9 @@ export const FALLBACK_SCHEMA = 'main'
 interface OpenApi {
   readonly paths: { '/pipelines': { post: { requestBody: { content: { 'application/json': { schema: Schema } } } } } }
 }
+
+/** What the hub said of each pipeline's last save, for its page to show. */
+export const saveWarnings = new Map<string, readonly string[]>()
 
 /** Pipelines that a starter has prepared, by name. */
 const prepared = new Map<string, PipelineDraft>()
@@ -82,8 +86,10 @@ function PipelineForm({ mode, name, ...shared }: Shared & Parameters<typeof Pipe
   const trusted = mode === 'review' ? prepared.get(name) : draft.base
   const sourceTables = useTables('source', draft.value.source, saved, trusted)
   const save: Save<PipelineDraft> = async (send, value) => {
-    if (mode === 'edit') await send('PUT', url`/pipelines/${name}`)
-    else await send('POST', saved ? url`/pipelines?copyOf=${name}` : '/pipelines')
+    const adding = saved ? url`/pipelines?copyOf=${name}` : '/pipelines'
+    const [method, path] = mode === 'edit' ? ['PUT', url`/pipelines/${name}`] : ['POST', adding]
+    const { warnings = [] } = await send<{ warnings?: string[] }>(method, path)
+    saveWarnings.set(value.name, warnings.map(withoutPaths))
     prepared.delete(name)
     return url`#/pipelines/${value.name}`
   }

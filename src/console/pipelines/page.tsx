@@ -1,5 +1,5 @@
 import type { JSX } from 'preact'
-import { useState } from 'preact/hooks'
+import { useEffect, useState } from 'preact/hooks'
 import { go, url } from '../api.js'
 import { useAction, useGet, useRights } from '../hooks.js'
 import { consenting } from '../parts/dialog.js'
@@ -7,6 +7,7 @@ import { Badge, ErrorNotice } from '../parts/notices.js'
 import { findPlugin, useOptions } from '../plugin.js'
 import type { PipelineStatus } from '../types.js'
 import { Charts } from './charts.js'
+import { saveWarnings } from './editor.js'
 import { POLL_MS, stateOf } from './summary.js'
 import { TargetSection } from './target-section.js'
 import { TraceSearch } from './trace.js'
@@ -21,6 +22,8 @@ export function PipelinePage({ name }: { name: string }): JSX.Element {
   const { reads, writes } = useRights()
   const { plugins } = useOptions()
   const action = useAction()
+  const [warnings] = useState(saveWarnings.get(name) ?? [])
+  useEffect(() => void saveWarnings.delete(name), [name])
   if (leftBehind) return <ErrorNotice error={`${name} is deleted. ${leftBehind.join(' ')}`} />
   if (!pipeline) return <ErrorNotice error={error} />
 
@@ -68,6 +71,11 @@ export function PipelinePage({ name }: { name: string }): JSX.Element {
         )}
       </p>
       <ErrorNotice error={action.error ?? error ?? source.trouble} />
+      {warnings.map((warning) => (
+        <p key={warning} class="notice warn" role="status">
+          Saved. {warning}
+        </p>
+      ))}
       {source.notes
         ?.filter(({ needsAttention, text }) => !(needsAttention && source.trouble?.includes(text)))
         .map(({ about, text, needsAttention }) => (

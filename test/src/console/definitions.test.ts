@@ -83,6 +83,8 @@ describe.skipIf(lacks("the console's editors of definitions", 'chromium'))('in a
       await page.field('Verb', route).selectOption(verb)
       await page.field('Path', route).fill('/people/{id}')
     }
+    await page.field('Send all bindings').last().uncheck()
+    for (const name of ['id', 'note']) await page.field(name, page.group('Send only these bindings')).uncheck()
     await page.field('Ids of records').selectOption('own')
     await page.field('Response field with the id').fill('id')
     await page.field('Send rows in batches').check()
@@ -111,7 +113,10 @@ describe.skipIf(lacks("the console's editors of definitions", 'chromium'))('in a
     await page.saves()
     expect(await stored('endpoints/crm.people')).toMatchObject({
       description: 'Theirs',
-      routes: { Update: { httpVerb: 'PATCH', pathTemplate: '/people/{id}' }, Delete: { httpVerb: 'DELETE' } },
+      routes: {
+        Update: { httpVerb: 'PATCH', pathTemplate: '/people/{id}' },
+        Delete: { httpVerb: 'DELETE', bindings: [] },
+      },
       remoteId: { field: 'id' },
       batch: { envelope: 'records', fields: { allOrNone: false }, results: {} },
       answers: [{ field: 'code', equals: 42, outcome: 'retry' }],

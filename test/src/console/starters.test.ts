@@ -67,6 +67,10 @@ describe.skipIf(lacks("the console's ways to start", 'chromium'))('in a browser'
     await page.press('Trace')
     expect(await page.confirms('Send again')).toContain('main.people id=1')
     await until(() => api.calls.length === 2)
+    await page.follow('Edit')
+    await page.field('Source of column_2').selectOption('id')
+    await page.press('Save')
+    await page.sees(/^Saved\..*resync/)
     await page.press('Pause')
     await page.sees('Resume')
 
