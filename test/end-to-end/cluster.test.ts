@@ -169,7 +169,7 @@ describe.skipIf(lacksPostgres('a cluster'))('a cluster of three hub processes', 
 
   test("takes in a drained single machine's backup, and goes on with its tokens, checkpoints and idempotency keys", async () => {
     const [api, state] = [await startApi(), await server.database()]
-    const from = await server.database('CREATE TABLE items (id int PRIMARY KEY); INSERT INTO items VALUES (1)')
+    const from = await server.database('CREATE TABLE items (id int PRIMARY KEY, n int); INSERT INTO items VALUES (1)')
     const to = await server.database()
     const config = clusterConfig(state.url, api)
     config.pipelines.push({
@@ -190,7 +190,7 @@ describe.skipIf(lacksPostgres('a cluster'))('a cluster of three hub processes', 
     await old.admin('POST', '/pipelines/p/resume')
     await old.drained()
     await old.kill('SIGTERM')
-    await to.query('DELETE FROM items')
+    await to.query('UPDATE items SET n = 7')
     await from.query('INSERT INTO items VALUES (2)')
 
     writeConfig(dir, config)
@@ -219,8 +219,8 @@ describe.skipIf(lacksPostgres('a cluster'))('a cluster of three hub processes', 
     const third = await sendUntilAccepted(() => client, 3)
     await nodes[1].drained()
     expect(api.calls.map(({ headers }) => Number(headers['courier-position']))).toEqual([first, second, third])
-    // A new snapshot would have brought the first item back.
-    await expect.poll(() => to.query('SELECT id FROM items')).toEqual([{ id: '2' }])
+    // A new snapshot would have overwritten the first item.
+    await expect.poll(() => to.query('SELECT n FROM items ORDER BY id')).toEqual([{ n: '7' }, { n: null }])
     expect((await nodes[1].admin('GET', '/users', undefined, readJson(dir, 'old-data/admin.json').token)).status).toBe(
       200,
     )
