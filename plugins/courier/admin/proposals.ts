@@ -65,7 +65,16 @@ function propose(sample: Json, endpointName: string, toAscii: (text: string) => 
       `A field named "$" can't be read alone, so "${names.get(WHOLE_BODY)}" holds the whole body.`,
   ].filter((note) => note !== false)
   const key = keyFor(bindings, endpointName, (field) => valuesOf.get(field) ?? [])
-  return { bulk: Array.isArray(sample), bindings, keyBindings: key ? [key.name] : [], notes }
+  // With the default scale, the id 7 would be stored as 7.00, and one of 17 digits be refused.
+  const isWhole =
+    key?.type === 'NUMBER' &&
+    valuesOf.get(key.field ?? key.name)?.every((value) => /^-?\d+$/.test((value as JsonNumber).text))
+  return {
+    bulk: Array.isArray(sample),
+    bindings: bindings.map((one) => (one === key && isWhole ? { ...one, scale: 0 } : one)),
+    keyBindings: key ? [key.name] : [],
+    notes,
+  }
 }
 
 /** An object stays whole if a dotted path can't reach each of its fields. */

@@ -29,6 +29,8 @@ test('proposed bindings take their sample whole, under readable names, with its 
   })
   expect([key, notes]).toEqual([['id'], [expect.stringContaining('"body" holds the whole body')]])
 
+  expect((await propose('{"id": 7, "count": 7}')).bindings.map(({ scale }) => scale)).toEqual([0, undefined])
+
   const keys = async (...given) => (await propose(...given)).keyBindings
   expect(await keys('{"customer_id": 1, "orderId": 2}')).toEqual(['orderId'])
   expect(await keys('{"customer_id": 1}')).toEqual([])
