@@ -25,7 +25,7 @@ export const draftRoutes: Route[] = [
       required: ['pipeline'],
       additionalProperties: false,
       properties: {
-        pipeline: { type: 'object', description: 'As for `POST /pipelines`.' },
+        pipeline: { type: 'object', description: 'As for `POST /pipelines`, but it may hold unsaved definitions.' },
         secretsOf: { type: 'string', description: 'The saved pipeline whose secrets stand in for masks.' },
         table: { type: 'string', description: 'Only the entities with this source or target table.' },
         row: { type: 'string', description: 'A source row as JSON text, in place of real ones.' },
@@ -37,7 +37,12 @@ export const draftRoutes: Route[] = [
       const name = freeName(pipelines)
       const draft = mapPipelineSecrets(plugins, { ...pipeline, name }, unmasked, earlier)
       const loaded = document()
-      const { setup, errors } = await resolveSetup(loaded, [...plugins.values()], { ...stored, pipelines: [draft] })
+      const { setup, errors } = await resolveSetup(
+        loaded,
+        [...plugins.values()],
+        { ...stored, pipelines: [draft] },
+        true,
+      )
       const spec = setup.pipelines.find((other) => other.name === name)
       if (!spec) throw new ConfigError(describeErrors(errors, loaded, setup))
       // A saved pipeline may go on using its own files, so the draft counts as that one.

@@ -162,7 +162,12 @@ export const pipelineRoutes: Route[] = [
       const role = plugin?.[body.role]
       if (!plugin || !role) throw new Refusal('NOT_FOUND', `No plugin "${body.plugin}" can be a ${body.role}.`)
       const { value: settings, secrets } = readGiven(call, role.settings, body.config)
-      return discovery({ role, settings, resources: resources.get(plugin) ?? [] }, secrets)
+      // The definitions in these very settings count too, in place of saved ones with the same ids.
+      const declared = role.declares?.(settings) ?? []
+      const others = (resources.get(plugin) ?? []).filter(
+        (saved) => !declared.some(({ kind, id }) => kind === saved.kind && id === saved.id),
+      )
+      return discovery({ role, settings, resources: [...others, ...declared] }, secrets)
     },
   }),
   {

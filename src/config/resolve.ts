@@ -24,14 +24,16 @@ export const isUnder = (path: Path, parent: Path): boolean => parent.every((step
 
 /**
  * Validates a document against the hub's and the plugins' schemas, gathering every error. The setup holds
- * the pipelines that have none, so that later checks can add their errors to the same report.
+ * the pipelines that have none, so that later checks can add their errors to the same report. With `isDraft`, the stored
+ * pipelines are only previewed, so they may hold definitions that are yet to be saved.
  */
 export async function resolveSetup(
   document: ConfigDocument,
   plugins: readonly Plugin[],
   stored: Stored = NOTHING_STORED,
+  isDraft = false,
 ): Promise<{ setup: Setup; errors: Fault[] }> {
-  const resolver = new Resolver(document, plugins)
+  const resolver = new Resolver(document, plugins, isDraft)
   return { setup: await resolver.setup(stored), errors: resolver.errors }
 }
 
@@ -48,6 +50,7 @@ class Resolver {
   constructor(
     private readonly document: ConfigDocument,
     private readonly given: readonly Plugin[],
+    private readonly isDraft: boolean,
   ) {
     this.errors = [...document.errors]
     this.#rules = new RuleLoader(document.baseDir, this.errors)
@@ -199,7 +202,7 @@ class Resolver {
 
       const resources = this.#resources.get(plugin) ?? []
       for (const declared of role.declares?.(settings) ?? []) {
-        if (path[0] === STORED)
+        if (path[0] === STORED && !this.isDraft)
           throw new Error(`Save the ${declared.kind} "${declared.id}" by itself, not inside an agent's "config".`)
         const owner = { pipeline, agent: name }
         this.#declare(plugin, { ...declared, path: [...configPath, ...declared.path], owner })

@@ -1,8 +1,8 @@
 // Plugins' pages import the console's shell through this file only.
 
-export { NewTokens, sendingToken, useNewTokens } from './access/new-tokens.js'
+export { makeSendingToken, NewTokens, useNewTokens, withdrawToken } from './access/new-tokens.js'
 export { useSendingTokens } from './access/sending-tokens.js'
-export { api, go, url } from './api.js'
+export { api, url } from './api.js'
 export { append, bound, type Cursor, type Item, itemsOf } from './drafts/cursor.js'
 export { type Draft, type Loaded, loadStored, type Save } from './drafts/draft.js'
 export { EditorForm, WithDraft } from './drafts/editor.js'
@@ -19,10 +19,11 @@ export { Checkboxes, Fieldset, More, useOpen } from './parts/sections.js'
 export { DataTable, RowValues } from './parts/table.js'
 export { discover, useTables } from './pipelines/agent-form.js'
 export { type AgentDraft, findTable, type PipelineDraft, shownName, tableNameOf } from './pipelines/model.js'
-export { DatabaseCard, StartForm, useSchemaOf } from './pipelines/starters.js'
-export { type ConsolePlugin, type Starter, useOptions } from './plugin.js'
+export { DatabaseCard, StartForm, useNewTableSchema } from './pipelines/starters.js'
+export { type ConsolePlugin, type SavedDefinitions, type Starter, useOptions } from './plugin.js'
 export { startConsole } from './start.js'
 export type {
+  AgentRole,
   Column,
   ListedToken,
   PipelineStatus,

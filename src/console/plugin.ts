@@ -30,7 +30,7 @@ export interface ConsolePlugin {
   readonly SourceDetails?: ComponentType<{ pipeline: PipelineStatus }>
   /** Returns the source's other tables that hold changes of the same rows, and so belong in the same target table. */
   companionsOf?(table: Table, all: readonly Table[]): Table[]
-  /** The editor suggests this schema for a new table when the target has no table to take one from. */
+  /** The editor suggests this schema for a new table, unless all of the target's tables are in others. */
   readonly defaultSchema?: string
   /**
    * Whether the editor may look for tables while the user is still typing these settings. Never return true for
@@ -39,6 +39,18 @@ export interface ConsolePlugin {
   discoversWhileTyping?(config: Values): boolean
   /** Returns an agent's settings for a copy of its pipeline. Without this, the copy gets them unchanged. */
   copySettings?(config: Values, role: AgentRole): Values
+  /**
+   * Saves the definitions that a starter has left in an agent's settings. The editor calls it just before it creates the
+   * pipeline, so that a user who never gets that far leaves nothing behind.
+   */
+  saveDefinitions?(config: Values, role: AgentRole, pipeline: string): Promise<SavedDefinitions | undefined>
+}
+
+export interface SavedDefinitions {
+  /** The agent's settings, which now refer to what was saved. */
+  readonly config: Values
+  /** The editor calls this if the hub refuses the pipeline. */
+  undo(): Promise<void>
 }
 
 export interface NavigationSection {

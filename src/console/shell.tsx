@@ -2,7 +2,9 @@ import type { JSX } from 'preact'
 import { useEffect, useRef, useState } from 'preact/hooks'
 import { AccessPage } from './access/access-page.js'
 import { AccountPage, SignInPage } from './access/account.js'
+import { newTokens } from './access/new-tokens.js'
 import { SIGNED_OUT } from './api.js'
+import { allDrafts } from './drafts/draft.js'
 import { UnsavedDrafts } from './drafts/editor.js'
 import { WithHints } from './forms/hints.js'
 import { MeContext, useGet, useHashSegments, useRights } from './hooks.js'
@@ -52,6 +54,14 @@ function Shell(): JSX.Element {
     // The link that was followed may have gone with its page, and the keyboard would start again from the top.
     if (document.activeElement === document.body) main.current?.focus({ preventScroll: true })
   }, [location.hash])
+  useEffect(() => {
+    // Unsaved drafts and the secrets of new tokens exist only in this page.
+    const ask = (event: Event): void => {
+      if (allDrafts.value.size > 0 || newTokens.value.length > 0) event.preventDefault()
+    }
+    addEventListener('beforeunload', ask)
+    return () => removeEventListener('beforeunload', ask)
+  }, [])
   return (
     <>
       <header class="top">

@@ -24,6 +24,7 @@ import {
   type Saved,
   saveable,
 } from './model.js'
+import { serversOf } from './serving.js'
 import { TokenLists } from './token-lists.js'
 
 interface Props {
@@ -112,7 +113,13 @@ function CollectionForm({
         )
         throw error
       })
-  const remove = async ({ id, name }: Saved<CollectionDraft>): Promise<string | undefined> => {
+  const remove = async (collection: Saved<CollectionDraft>): Promise<string | undefined> => {
+    const { id, name } = collection
+    const [server] = inbound ? await serversOf(collection) : []
+    if (server)
+      throw new Error(
+        `The pipeline "${server.pipeline.name}" serves this collection. Untick it there, or delete that pipeline, first.`,
+      )
     const names = endpoints.map((endpoint) => endpoint.name).join(', ')
     const body = `Its secrets go with it, and so ${endpoints.length === 1 ? 'does' : 'do'} its ${counted(endpoints.length, 'endpoint')}${names && `: ${names}`}.`
     const question = { title: `Delete the collection "${name}"?`, body, action: 'Delete' }

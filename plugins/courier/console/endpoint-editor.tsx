@@ -1,12 +1,10 @@
 import type { ComponentChildren, JSX } from 'preact'
 import { useState } from 'preact/hooks'
 import {
-  api,
   bound,
   consenting,
   type Draft,
   EditorForm,
-  ErrorNotice,
   type FieldError,
   type Save,
   type Schema,
@@ -14,7 +12,7 @@ import {
   Settings,
   SettingsSection,
   TextInput,
-  useAction,
+  useLive,
   useRights,
   WithDraft,
   WithHints,
@@ -23,8 +21,9 @@ import type { PreviewResult } from '../admin/preview.js'
 import type { RequestPreview } from '../admin/request-preview.js'
 import { OPERATIONS } from '../definitions/common.js'
 import { Bindings } from './bindings.js'
+import { CompanionNotices } from './companion-notices.js'
 import { MissingSecrets, ReadOnlyActions } from './definition-notices.js'
-import { companionEndpoints, pathKeyOf, renameEndpoint, withPath } from './endpoint-edits.js'
+import { pathKeyOf, renameEndpoint, withPath } from './endpoint-edits.js'
 import { InboundPreview, NO_SAMPLE, requestOf, useEndpointPreview } from './inbound-preview.js'
 import {
   apiPath,
@@ -37,7 +36,7 @@ import {
   type Saved,
 } from './model.js'
 import { OutboundRequests } from './outbound-requests.js'
-import { ServingNotice, useServers } from './serving.js'
+import { ServingNotice, serversOf } from './serving.js'
 
 interface Props {
   readonly direction: Direction
@@ -107,17 +106,7 @@ function InboundForm(props: FormProps): JSX.Element {
   const { draft, collection, saved, siblings, editable, reload } = props
   const [sample, setSample] = useState(NO_SAMPLE)
   const preview = useEndpointPreview<PreviewResult>(`${BASES.inbound}/preview`, draft.value, requestOf(sample))
-  const servers = useServers(collection)
-  const adding = useAction()
-  const isThere = (one: EndpointDraft): boolean =>
-    siblings.some(({ name, httpVerb, path }) => name === one.name || (httpVerb === one.httpVerb && path === one.path))
-  const companions =
-    editable && saved && !collection.verify && !draft.dirty
-      ? companionEndpoints(draft.base).filter((one) => !isThere(one))
-      : []
-  const addCompanions = async (): Promise<void> => {
-    for (const companion of companions) await api('POST', `${BASES.inbound}/endpoints`, companion).finally(reload)
-  }
+  const servers = useLive(collection.id, () => serversOf(collection)).data
   const impliedKey = preview.data?.key.filter((key) =>
     draft.value.bindings?.some(({ name, location }) => name === key && location === 'PATH'),
   )
@@ -130,16 +119,9 @@ function InboundForm(props: FormProps): JSX.Element {
           </p>
         )}
         {saved && <ServingNotice {...{ servers, collection }} endpoint={saved} />}
-        {companions.length > 0 && (
-          <p class="notice busy bar">
-            This endpoint adds rows. To change them by their key, add{' '}
-            {companions.map(({ httpVerb, path }) => `${httpVerb} ${path}`).join(' and ')}.
-            <button type="button" onClick={() => adding.run(addCompanions)}>
-              Add update and delete endpoints
-            </button>
-          </p>
+        {editable && saved && !collection.verify && !draft.dirty && (
+          <CompanionNotices endpoint={draft.base} {...{ siblings, reload }} />
         )}
-        <ErrorNotice error={adding.error} />
       </EndpointForm>
       <InboundPreview {...{ draft, editable, preview, sample, setSample }} root={servers?.[0]?.root} />
     </>

@@ -72,7 +72,7 @@ export function withPath(direction: Direction, endpoint: EndpointDraft, path: st
   return { ...endpoint, [pathKeyOf(direction)]: path || undefined, bindings: [...added, ...kept] }
 }
 
-/** Adds the proposed bindings that the endpoint lacks. A key is proposed only for a first set of bindings. */
+/** Adds the proposed bindings that the endpoint lacks. Only a first set has a key or required ones, since senders may not know of later ones. */
 export function withProposal(
   endpoint: EndpointDraft,
   { bindings, bulk, keyBindings }: ProposedBindings,
@@ -83,12 +83,12 @@ export function withProposal(
   )
   const takesKey =
     keyBindings.length > 0 && !endpoint.keyBindings?.length && fresh.some(({ name }) => name === keyBindings[0])
-  const isFirst = own.every(({ location }) => location === 'PATH') && !endpoint.path?.endsWith('}')
+  const isFirst = own.every(({ location }) => location === 'PATH')
   return {
     ...endpoint,
     ...(bulk && { bulk }),
-    ...(takesKey && isFirst && { keyBindings: [...keyBindings] }),
-    bindings: [...own, ...fresh],
+    ...(takesKey && isFirst && !endpoint.path?.endsWith('}') && { keyBindings: [...keyBindings] }),
+    bindings: [...own, ...(isFirst ? fresh : fresh.map((one) => ({ ...one, required: false })))],
   }
 }
 

@@ -8,6 +8,7 @@ import { ServedCollections } from './served-collections.js'
 import { FirstRow } from './serving.js'
 import { API_STARTER } from './start-api.js'
 import { WEBHOOK_STARTER } from './start-webhooks.js'
+import { saveCollection } from './unsaved-collection.js'
 
 export const courierConsole: ConsolePlugin = {
   name: PLUGIN_NAME,
@@ -25,6 +26,7 @@ export const courierConsole: ConsolePlugin = {
     all.filter((other) => other.schema === schema && COMPANION_SUFFIXES.some((suffix) => other.name === name + suffix)),
   // Courier's tables come from its definitions, so discovery calls no server.
   discoversWhileTyping: () => true,
+  saveDefinitions: saveCollection,
   // A second `courier` block would define the same collections twice, so a copy refers to the original's by name.
   copySettings(config, role) {
     const { courier, ...rest } = config as SourceDraft

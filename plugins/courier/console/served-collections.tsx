@@ -6,6 +6,13 @@ import { BASES, type CollectionDraft, type Saved, type SourceDraft } from './mod
 export function ServedCollections({ config }: { config: Cursor<Values | undefined> }): JSX.Element | null {
   const { data } = useGet<Saved<CollectionDraft>[]>(`${BASES.inbound}/collections`)
   const served = config.as<SourceDraft>().at('inboundCollection')
+  const own =
+    config
+      .as<SourceDraft>()
+      .at('courier')
+      .value?.collections?.map(({ name }) => name) ?? []
+  if (own.length > 0 && served.value === undefined)
+    return <p class="muted">It serves its own collection {own.join(', ')}.</p>
   if (!data) return null
   if (data.length === 0) return <a href="#/inbound">Describe an inbound collection first.</a>
   const idOf = (written: string): string =>

@@ -25,7 +25,7 @@ import {
   saveable,
 } from './model.js'
 
-export interface Server {
+interface Server {
   readonly pipeline: PipelineStatus
   /** The listener's URL with its prefix, unless the source only polls. */
   readonly root: string | undefined
@@ -44,13 +44,10 @@ async function serverOf(pipeline: PipelineStatus): Promise<Server> {
   }
 }
 
-/** Returns undefined until they are known. */
-export function useServers(collection: Saved<CollectionDraft>): Server[] | undefined {
-  return useLive(collection.id, async () => {
-    const pipelines = await api<PipelineStatus[]>('GET', '/pipelines')
-    const all = pipelines.filter(({ source }) => source.plugin.toLowerCase() === PLUGIN_NAME).map(serverOf)
-    return (await Promise.all(all)).filter(({ serves }) => serves(collection))
-  }).data
+export async function serversOf(collection: Saved<CollectionDraft>): Promise<Server[]> {
+  const pipelines = await api<PipelineStatus[]>('GET', '/pipelines')
+  const all = pipelines.filter(({ source }) => source.plugin.toLowerCase() === PLUGIN_NAME).map(serverOf)
+  return (await Promise.all(all)).filter(({ serves }) => serves(collection))
 }
 
 /** Says so if an endpoint's requests would not be taken, or its rows not be delivered. */

@@ -1,7 +1,6 @@
 import type { JSX } from 'preact'
 import {
   type AgentDraft,
-  api,
   bound,
   type Column,
   type Cursor,
@@ -23,7 +22,8 @@ import {
 } from '../../../src/console/index.js'
 import type { BindingType } from '../definitions/common.js'
 import { DEFINITION_HINTS } from './hints.js'
-import { type BindingDraft, BUNDLES, type CollectionDraft, PLUGIN_NAME, useDefinitionSchemas } from './model.js'
+import { type BindingDraft, type CollectionDraft, PLUGIN_NAME, useDefinitionSchemas } from './model.js'
+import { settingsWith } from './unsaved-collection.js'
 
 interface Answers extends Pick<CollectionDraft, 'auth'> {
   readonly name: string
@@ -37,6 +37,9 @@ const STYLES = {
   post: 'POST each change, with its operation in the body',
   rest: 'PUT and DELETE at the URL followed by the key',
 }
+
+/** A path is shown to every reader and is exported, so it must hold no credential. */
+const SECRET_PARAMETER = /^((api|access|auth)[_-]?)?(key|token|secret|password)$/i
 
 const TYPES: Readonly<Partial<Record<Column['type'], BindingType>>> = {
   integer: 'NUMBER',
@@ -62,8 +65,13 @@ async function prepare({ name, source, table: chosen, address = '', auth, style 
   if (!table) throw new Error('table: Choose a table.')
   if (!/^https?:\/\//i.test(address.trim()) || !URL.canParse(address))
     throw new Error('address: Enter a whole http or https URL.')
-  const { origin, pathname, search, username } = new URL(address)
+  const { origin, pathname, search, searchParams, username } = new URL(address)
   if (username) throw new Error('address: Leave the user and password out, and enter them as a credential.')
+  const secret = [...searchParams.keys()].find((key) => SECRET_PARAMETER.test(key))
+  if (secret)
+    throw new Error(
+      `address: Leave "${secret}" out, and enter it as a credential: an API key that is sent in the query.`,
+    )
   const bindings = bindingsFor(table, style === 'rest')
   const keys = bindings.flatMap((one) => (one.location === 'PATH' ? `/{${one.name}}` : []))
   const shape =
@@ -80,14 +88,14 @@ async function prepare({ name, source, table: chosen, address = '', auth, style 
           ...(bindings.some((one) => one.name === 'operation') && { operationField: '_operation' }),
         }
   const endpoints = [{ name: table.name, bindings, ...shape }]
-  await api('POST', BUNDLES, { direction: 'outbound', collection: { name, baseUrl: origin, auth }, endpoints })
+  const config = await settingsWith('outbound', { name, baseUrl: origin, auth }, endpoints)
   const renamed = bindings.flatMap((one) => (one.field ? [[one.name, one.field]] : []))
   const entity = {
     source: tableNameOf(table),
     target: `${name}.${table.name}`,
     ...(renamed.length > 0 && { columns: Object.fromEntries(renamed) }),
   }
-  return { name, source, targets: [{ name: 'api', plugin: PLUGIN_NAME, entities: [entity] }] }
+  return { name, source, targets: [{ name: 'api', plugin: PLUGIN_NAME, config, entities: [entity] }] }
 }
 
 function Questions({ cursor }: { cursor: Cursor<Answers> }): JSX.Element {
@@ -123,7 +131,7 @@ function Questions({ cursor }: { cursor: Cursor<Answers> }): JSX.Element {
 function SendToApi(): JSX.Element {
   const initial: Answers = { name: 'publish', source: { plugin: useOptions().defaultPlugins.target }, style: 'post' }
   return (
-    <WithHints hints={{ ...DEFINITION_HINTS, table: 'Table', address: 'URL' }}>
+    <WithHints hints={{ ...DEFINITION_HINTS, table: 'Table', address: 'URL', baseUrl: 'URL' }}>
       <StartForm starter={API_STARTER} {...{ initial, prepare }}>
         {(cursor) => <Questions cursor={cursor} />}
       </StartForm>

@@ -1,23 +1,22 @@
 import type { JSX } from 'preact'
 import {
   type AgentDraft,
-  api,
   bound,
   DatabaseCard,
   type PipelineDraft,
   Settings,
   type Starter,
   StartForm,
-  sendingToken,
   TextArea,
+  useNewTableSchema,
   useOptions,
-  useSchemaOf,
   WithHints,
 } from '../../../src/console/index.js'
 import { companionEndpoints, withProposal } from './endpoint-edits.js'
 import { DEFINITION_HINTS } from './hints.js'
 import { proposeFor } from './inbound-preview.js'
-import { BUNDLES, type CollectionDraft, PLUGIN_NAME, useDefinitionSchemas } from './model.js'
+import { type CollectionDraft, PLUGIN_NAME, useDefinitionSchemas } from './model.js'
+import { settingsWith } from './unsaved-collection.js'
 
 interface Answers extends Pick<CollectionDraft, 'verify'> {
   readonly name: string
@@ -27,28 +26,27 @@ interface Answers extends Pick<CollectionDraft, 'verify'> {
 
 function ReceiveWebhooks(): JSX.Element {
   const schema = useDefinitionSchemas()?.['inbound-collection'] ?? {}
-  const schemaOf = useSchemaOf()
+  const newTableSchema = useNewTableSchema()
   const initial: Answers = { name: 'events', target: { plugin: useOptions().defaultPlugins.target } }
 
   async function prepare({ name, sample = '', verify, target }: Answers): Promise<PipelineDraft> {
     const proposal = await proposeFor(name, sample).catch((error: Error) => {
       throw new Error(`sample: ${sample.trim() ? error.message : 'Paste one request body, as JSON.'}`)
     })
-    const table = `${await schemaOf('target', target)}.${name.replaceAll('-', '_')}`
-    // One sample can't tell which fields every request has, and a sender may never try a refused one again.
-    const bindings = proposal.bindings.map((one) => ({ ...one, required: proposal.keyBindings.includes(one.name) }))
+    const table = `${await newTableSchema(target)}.${name.replaceAll('-', '_')}`
+    // One sample can't tell which fields every request has or how long they get, and a sender may never try a refused one again.
+    const bindings = proposal.bindings.map((one) =>
+      proposal.keyBindings.includes(one.name)
+        ? one
+        : { ...one, required: false, type: one.type === 'STRING' ? 'TEXT' : one.type },
+    )
     const first = withProposal({ collectionId: name, name, path: '/' }, { ...proposal, bindings })
     const endpoints = [first, ...(verify ? [] : companionEndpoints(first))]
-    if (!verify) await sendingToken(name)
-    const { id } = await api<{ id: string }>('POST', BUNDLES, {
-      direction: 'inbound',
-      collection: { name, verify },
-      endpoints,
-    })
+    const config = await settingsWith('inbound', { name, verify }, endpoints)
     const entities = endpoints.map((endpoint) => ({ source: `${name}.${endpoint.name}`, target: table }))
     return {
       name,
-      source: { plugin: PLUGIN_NAME, config: { inboundCollection: [id] } },
+      source: { plugin: PLUGIN_NAME, config },
       targets: [{ ...target, name: 'db', entities }],
     }
   }

@@ -24,7 +24,8 @@ export function TokenLists({ cursor }: { cursor: Cursor<CollectionDraft> }): JSX
     )
   }
   const allowed = (token: ListedToken): JSX.Element | string => {
-    if ([...token.collections, ...(token.joins ?? [])].includes(String(values.name))) return 'yes'
+    if ([...token.collections, ...(token.joins ?? [])].some((one) => one === values.name || one === values.id))
+      return 'yes'
     if (allowlist) return box('allowedTokenIds', 'Allow', token)
     return token.collections.length === 0 ? 'yes' : 'no'
   }

@@ -77,7 +77,10 @@ function Tokens({ users, mayChange }: { users: readonly User[]; mayChange(owner:
       </>,
       <Badge key="state" state={token.state} />,
       token.permissionScopes.map((scope) => PURPOSES[scope]).join(', '),
-      token.scopes.map(({ pipelineId }) => pipelineId).join(', ') || 'all',
+      [
+        ...token.scopes.map(({ pipelineId }) => pipelineId),
+        ...token.collections.map((one) => `collection ${one}`),
+      ].join(', ') || 'all',
       token.owner,
       token.expiresAt ? time(token.expiresAt) : 'never',
       token.state === 'active' && mayChange(token.owner) && (
@@ -107,7 +110,7 @@ function Tokens({ users, mayChange }: { users: readonly User[]; mayChange(owner:
   return (
     <section class="card">
       <h2>Tokens</h2>
-      <DataTable label="Tokens" headings={['Name', 'State', 'May', 'Pipelines', 'Owner', 'Expires', '']} rows={rows} />
+      <DataTable label="Tokens" headings={['Name', 'State', 'May', 'Reaches', 'Owner', 'Expires', '']} rows={rows} />
       <ErrorNotice error={action.error ?? tokens.error} />
       <NewTokens />
       {useRights().writes && (

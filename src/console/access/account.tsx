@@ -7,6 +7,7 @@ import { useAction, useRights } from '../hooks.js'
 import { confirm } from '../parts/dialog.js'
 import { Form, TextInput } from '../parts/inputs.js'
 import { ErrorNotice } from '../parts/notices.js'
+import { newTokens } from './new-tokens.js'
 
 export function SignInPage({
   linkError,
@@ -52,10 +53,15 @@ export function SignInPage({
 /** The page is loaded again, so that the next user finds no draft and no new token in it. */
 async function signOut(): Promise<void> {
   const drafts = [...allDrafts.value.values()]
-  const body = `Your unsaved changes are lost: ${drafts.map(({ source }) => source.title).join(', ')}.`
-  if (drafts.length > 0 && !(await confirm({ title: 'Sign out?', body, action: 'Sign out' }))) return
+  const lost = [
+    ...drafts.map(({ source }) => `your changes to ${source.title}`),
+    ...newTokens.value.map(({ name }) => `the secret of the new token "${name}"`),
+  ]
+  const question = { title: 'Sign out?', body: `You lose ${lost.join(', ')}.`, action: 'Sign out' }
+  if (lost.length > 0 && !(await confirm(question))) return
   await api('DELETE', '/session')
   for (const draft of drafts) draft.discard()
+  newTokens.set([])
   location.reload()
 }
 

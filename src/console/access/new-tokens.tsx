@@ -1,14 +1,14 @@
 import type { JSX } from 'preact'
 import type { Management } from '../../access/management.js'
 import { INBOUND_SCOPE } from '../../config/access-model.js'
-import { api } from '../api.js'
+import { api, url } from '../api.js'
 import { Shared, useShared } from '../hooks.js'
 import { Code } from '../parts/notices.js'
 
-export type NewToken = Pick<Awaited<ReturnType<Management['createToken']>>, 'id' | 'token'> & { readonly name: string }
+type NewToken = Pick<Awaited<ReturnType<Management['createToken']>>, 'id' | 'token'> & { readonly name: string }
 
 /** The hub shows a token once, so the page keeps it until the user puts it away. */
-const newTokens = new Shared<readonly NewToken[]>([])
+export const newTokens = new Shared<readonly NewToken[]>([])
 
 export const useNewTokens = (): readonly NewToken[] => useShared(newTokens)
 
@@ -18,15 +18,21 @@ export async function makeToken(name: string, body: object, path = '/api-tokens'
   return made
 }
 
-/** Returns a token of this name that may send rows. A form that is submitted again gets the one that it made before. */
-export async function sendingToken(name: string): Promise<NewToken> {
-  return (
-    newTokens.value.find((made) => made.name === name) ?? makeToken(name, { name, permissionScopes: [INBOUND_SCOPE] })
-  )
+/** Makes a token that may send rows to one collection, and do nothing else. */
+export const makeSendingToken = (name: string, collection: string): Promise<NewToken> =>
+  makeToken(name, { name, permissionScopes: [INBOUND_SCOPE], collections: [collection] })
+
+function putAway(token: NewToken): void {
+  newTokens.set(newTokens.value.filter((other) => other !== token))
+}
+
+/** Revokes a token that nobody has been given. */
+export async function withdrawToken(token: NewToken): Promise<void> {
+  putAway(token)
+  await api('POST', url`/api-tokens/${token.id}/revoke`)
 }
 
 export function NewTokens(): JSX.Element {
-  const putAway = (token: NewToken): void => newTokens.set(newTokens.value.filter((other) => other !== token))
   return (
     <>
       {useNewTokens().map((made) => (

@@ -123,14 +123,9 @@ export function EditorForm<T>(props: Props<T>): JSX.Element {
   )
 }
 
-/** Lists the drafts that the user has left unsaved, and has the browser ask before they are lost. */
+/** Lists the drafts that the user has left unsaved. */
 export function UnsavedDrafts({ current }: { current: string }): JSX.Element | null {
   const drafts = useShared(allDrafts)
-  useEffect(() => {
-    const ask = (event: Event): void => void (drafts.size > 0 && event.preventDefault())
-    addEventListener('beforeunload', ask)
-    return () => removeEventListener('beforeunload', ask)
-  }, [])
   const others = [...drafts.values()].filter(({ source }) => source.link !== current)
   if (others.length === 0) return null
   return (

@@ -31,9 +31,6 @@ export function fieldErrorsIn(detail: string, kind: string): FieldError[] {
   })
 }
 
-/** For errors in items that no form shows: `pipeline "p", targets.0: …` becomes `The pipeline "p": …`. */
-export const withoutPaths = (text: string): string => text.replace(/^([\w-]+ ".*?"), \S+: /gm, 'The $1: ')
-
 /** Moves errors from under `from` to under `to`, for a preview that was sent only a part of the draft. */
 export function liveErrors(error: Error | undefined, kind: string, from: string, to: string): FieldError[] {
   return (error ? fieldErrorsIn(error.message, kind) : []).map(({ path, message }) => {

@@ -1,5 +1,6 @@
 import { type ComponentChildren, createContext, type JSX } from 'preact'
 import { useContext } from 'preact/hooks'
+import { inConsoleWords } from '../parts/wording.js'
 import type { Values } from '../types.js'
 
 /** What a form needs to know of a setting beyond its schema. Text alone is the label. */
@@ -58,7 +59,7 @@ export function labelOf(hints: Hints, path: string): string {
 /** Puts labels in place of the keys that a message of the hub quotes. Any other quoted word may be the user's own. */
 export function worded(hints: Hints, path: string, message: string): string {
   const steps = namesIn(path)
-  return message
+  return inConsoleWords(message)
     .replace(/^(".*?" is missing\.).*/s, '$1')
     .replace(/"(\w+)"/g, (quoted, key: string, offset: number) => {
       if (offset === 0 && key === steps.at(-1)) return `"${labelOf(hints, path)}"`

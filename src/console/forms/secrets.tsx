@@ -5,6 +5,9 @@ import { MASK, NewSecret } from '../drafts/unfinished.js'
 import { EditButton, Labelled, type Labels } from '../parts/inputs.js'
 import { Fieldset } from '../parts/sections.js'
 
+/** A password may really have one, so the space is neither cut off nor refused. */
+const PADDED = 'This starts or ends with a space, which is saved as part of it.'
+
 /** A stored secret is never in a box, so nothing can be pasted onto its mask. */
 export function Secret({ cursor, optional, ...labels }: Labels & { cursor: Cursor; optional?: boolean }): JSX.Element {
   const { value, path } = cursor
@@ -24,7 +27,7 @@ export function Secret({ cursor, optional, ...labels }: Labels & { cursor: Curso
   const type = (typed: string): void =>
     cursor.set(entering ? new NewSecret(typed, entering.replacesOne) : typed || undefined)
   return (
-    <Labelled {...labels} path={path}>
+    <Labelled {...labels} path={path} error={text === text.trim() ? undefined : PADDED}>
       {(own) =>
         value === MASK ? (
           <div class="secret">

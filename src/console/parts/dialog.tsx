@@ -2,8 +2,8 @@ import type { ComponentChildren, JSX } from 'preact'
 import { useLayoutEffect, useRef } from 'preact/hooks'
 import { yieldsToForce } from '../../common/refusal.js'
 import { api, forced, type Problem, problemOf } from '../api.js'
-import { withoutPaths } from '../drafts/field-errors.js'
 import { Shared, useShared } from '../hooks.js'
+import { inConsoleWords } from './wording.js'
 
 export interface Question {
   /** Names the item. */
@@ -70,7 +70,7 @@ export function Losses({ refusal: { losses, detail = '' } }: { refusal: Problem 
   return (
     <ul>
       {(losses ?? [detail]).map((loss) => (
-        <li key={loss}>{withoutPaths(loss)}</li>
+        <li key={loss}>{inConsoleWords(loss)}</li>
       ))}
     </ul>
   )

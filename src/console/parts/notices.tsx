@@ -1,12 +1,13 @@
 import type { ComponentChildren, JSX } from 'preact'
 import type { EntityStatus, ListedToken, ParkedRow, ShownRequest, Trace } from '../types.js'
+import { inConsoleWords } from './wording.js'
 
 export function ErrorNotice({ error }: { error: Error | string | undefined }): JSX.Element {
   return (
     <>
       {error && (
         <div class="notice bad" role="alert">
-          <p>{typeof error === 'string' ? error : error.message}</p>
+          <p>{inConsoleWords(typeof error === 'string' ? error : error.message)}</p>
         </div>
       )}
     </>

@@ -25,9 +25,18 @@ function withSample(samples: readonly Sample[], added: Sample): Sample[] {
   return [...kept, added]
 }
 
+const storageKey = (pipeline: string): string => `courier-charts/${pipeline}`
+
+/** A later pipeline of the same name must not inherit a deleted one's charts. */
+export function forgetCharts(pipeline: string): void {
+  try {
+    localStorage.removeItem(storageKey(pipeline))
+  } catch {}
+}
+
 /** A browser may refuse storage, and the charts then start empty. */
 function useSamples({ name, entities }: PipelineStatus): readonly Sample[] {
-  const key = `courier-charts/${name}`
+  const key = storageKey(name)
   const [samples, setSamples] = useState<readonly Sample[]>(() => {
     try {
       return JSON.parse(localStorage.getItem(key) ?? '[]')

@@ -1,6 +1,7 @@
 /** Notices about the other entities that write, or should write, an entity's target table. */
 import type { JSX } from 'preact'
 import { append, type List } from '../drafts/cursor.js'
+import { isSame } from '../drafts/merge.js'
 import { pairsIn } from '../drafts/unfinished.js'
 import { EditButton } from '../parts/inputs.js'
 import { findPlugin, useOptions } from '../plugin.js'
@@ -19,12 +20,19 @@ interface Props {
 const sources = (entities: readonly EntityDraft[]): string =>
   entities.map(({ source }) => shownName(source)).join(' and ')
 
-/** Offers to map the tables that hold the same rows' updates and deletes. */
-export function Companions({ entity, entities, plugin, tables }: Props): JSX.Element | null {
+/** Returns the tables that hold the updates and deletes of an entity's rows. */
+function useCompanionTables({ entity, plugin, tables }: Props): Table[] {
   const { companionsOf } = findPlugin(useOptions().plugins, plugin) ?? {}
   const from = findTable(tables, entity.source)
-  const isMapped = (table: Table): boolean => entities.value?.some((other) => findTable([table], other.source)) ?? false
-  const missing = (from && companionsOf?.(from, tables).filter((table) => !isMapped(table))) ?? []
+  return (from && companionsOf?.(from, tables)) ?? []
+}
+
+/** Offers to map the tables that hold the same rows' updates and deletes. */
+export function Companions(props: Props): JSX.Element | null {
+  const { entity, entities } = props
+  const missing = useCompanionTables(props).filter(
+    (table) => !entities.value?.some((other) => findTable([table], other.source)),
+  )
   if (missing.length === 0) return null
   const added = missing.map((table) => companionEntity(entity, table))
   return (
@@ -35,13 +43,42 @@ export function Companions({ entity, entities, plugin, tables }: Props): JSX.Ele
   )
 }
 
+const mappingOf = ({ target, columns, filter = [] }: EntityDraft): unknown => [shownName(target), columns ?? {}, filter]
+
+/** Warns when a row's updates would go to another table or column than its insert, or bypass a rule such as a hash. */
+export function MappedApart(props: Props): JSX.Element | null {
+  const { entity, entities } = props
+  const tables = useCompanionTables(props)
+  const whole = (entities.value ?? []).filter(({ each }) => each === undefined)
+  // With rows that go to several tables, there is no telling which entities belong together.
+  const isAlone = ({ source }: EntityDraft): boolean =>
+    whole.filter((other) => isSame(other.source, source)).length === 1
+  const alike = (other: EntityDraft): EntityDraft => {
+    const table = findTable(tables, other.source)
+    return table && whole.includes(other) && isAlone(other) ? { ...other, ...companionEntity(entity, table) } : other
+  }
+  const apart = whole.filter((other) => !isSame(mappingOf(other), mappingOf(alike(other))))
+  if (apart.length === 0 || !whole.includes(entity) || !isAlone(entity)) return null
+  return (
+    <p class="notice warn bar">
+      Changes to these rows come through {sources(apart)}, with another table, other columns or another filter.
+      <EditButton text="Map them like this one" onClick={() => entities.set(entities.value?.map(alike))} />
+    </p>
+  )
+}
+
 /** Warns when a column that this entity leaves out would still reach its table through another. */
-export function StillCopied({ entity, entities, tables }: Props): JSX.Element | null {
+export function StillCopied(props: Props): JSX.Element | null {
+  const { entity, entities, tables } = props
+  const companions = useCompanionTables(props)
   const leftOut = pairsIn(entity.columns).flatMap(({ name, value }) => (value === null ? name : []))
   const copiedBy = (other: EntityDraft): string[] => {
     const table =
       leftOut.length > 0 && shownName(other.target) === shownName(entity.target) && findTable(tables, other.source)
-    return table ? impliedColumns(other, table).filter((name) => leftOut.includes(name)) : []
+    // `MappedApart` speaks for the companions.
+    return table && !companions.includes(table)
+      ? impliedColumns(other, table).filter((name) => leftOut.includes(name))
+      : []
   }
   const others = (entities.value ?? []).filter((other) => copiedBy(other).length > 0)
   if (others.length === 0) return null

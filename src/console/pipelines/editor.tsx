@@ -1,9 +1,9 @@
 import type { JSX } from 'preact'
+import { useEffect } from 'preact/hooks'
 import { url } from '../api.js'
 import { append, bound, type Item, itemsOf } from '../drafts/cursor.js'
 import { Draft, type DraftSource, loadStored, type Save } from '../drafts/draft.js'
 import { EditorForm, WithDraft } from '../drafts/editor.js'
-import { withoutPaths } from '../drafts/field-errors.js'
 import { SettingsSection } from '../forms/settings.js'
 import { useGet } from '../hooks.js'
 import { EditButton, TextInput } from '../parts/inputs.js'
@@ -11,14 +11,16 @@ import { ErrorNotice } from '../parts/notices.js'
 import { findPlugin, useOptions } from '../plugin.js'
 import type { PluginSchemas, Schema } from '../types.js'
 import { AgentForm, type Discovery, useTables } from './agent-form.js'
+import { withDefinitionsSaved } from './create.js'
 import { EntityList } from './entity-form.js'
-import { copyOf, type PipelineDraft, type TargetDraft } from './model.js'
-
-/** The editor suggests this schema for a new table when neither the target nor its plugin gives one. */
-export const FALLBACK_SCHEMA = 'main'
+import { copyOf, type PipelineDraft, type TargetDraft, usualSchema } from './model.js'
 
 interface OpenApi {
   readonly paths: { '/pipelines': { post: { requestBody: { content: { 'application/json': { schema: Schema } } } } } }
+}
+
+interface Warned {
+  readonly warnings?: string[]
 }
 
 /** What the hub said of each pipeline's last save, for its page to show. */
@@ -61,7 +63,7 @@ export function PipelineEditor({ mode, name }: { mode: 'edit' | 'copy' | 'review
           load: async () => ({ value: copyOf((await stored()).value, options.plugins) }),
         }
       : { link: '#/new-pipeline', title: 'New pipeline', load: async () => ({ value: blank }) },
-    review: { ...preparedSource(name), load: async () => ({ value: { ...blank, name } }) },
+    review: preparedSource(name),
   }
   const shared = { plugins: plugins.data, schema: schema.properties?.targets?.items ?? {} }
   return (
@@ -81,15 +83,19 @@ interface Shared {
 function PipelineForm({ mode, name, ...shared }: Shared & Parameters<typeof PipelineEditor>[0]): JSX.Element {
   const { draft, plugins } = shared
   const { cursor } = draft
-  const { defaultPlugins } = useOptions()
+  const { defaultPlugins, plugins: consolePlugins } = useOptions()
+  // A prepared pipeline is gone once it has been discarded or created, or the page has been reloaded.
+  const isGone = mode === 'review' && !draft.dirty && !draft.outcome.saved
+  useEffect(() => void (isGone && location.replace('#/pipelines')), [isGone])
   const saved = mode !== 'review' && name ? { ...draft.base, name } : undefined
   const trusted = mode === 'review' ? prepared.get(name) : draft.base
   const sourceTables = useTables('source', draft.value.source, saved, trusted)
   const save: Save<PipelineDraft> = async (send, value) => {
     const adding = saved ? url`/pipelines?copyOf=${name}` : '/pipelines'
-    const [method, path] = mode === 'edit' ? ['PUT', url`/pipelines/${name}`] : ['POST', adding]
-    const { warnings = [] } = await send<{ warnings?: string[] }>(method, path)
-    saveWarnings.set(value.name, warnings.map(withoutPaths))
+    const { warnings = [] } = await (mode === 'edit'
+      ? send<Warned>('PUT', url`/pipelines/${name}`)
+      : withDefinitionsSaved(value, consolePlugins, (body) => send<Warned>('POST', adding, body)))
+    saveWarnings.set(value.name, warnings)
     prepared.delete(name)
     return url`#/pipelines/${value.name}`
   }
@@ -107,7 +113,7 @@ function PipelineForm({ mode, name, ...shared }: Shared & Parameters<typeof Pipe
       saveLabel={isNew ? 'Create pipeline' : 'Save'}
     >
       {mode === 'review' && (
-        <p class="notice busy">Look it over, and press Create pipeline. No row moves until then.</p>
+        <p class="notice busy">Look it over, and press Create pipeline. Nothing is saved until then.</p>
       )}
       <section class="card" aria-label="Source">
         <h2>Source</h2>
@@ -135,7 +141,7 @@ function TargetForm({ draft, plugins, schema, item, saved, trusted, sourceTables
   const { name = '', plugin } = cursor.value
   const targetTables = useTables('target', cursor.value, saved, trusted)
   const role = plugins.find((info) => info.name === plugin)?.target
-  const defaultSchema = findPlugin(useOptions().plugins, plugin)?.defaultSchema ?? FALLBACK_SCHEMA
+  const newTableSchema = usualSchema(findPlugin(useOptions().plugins, plugin), targetTables.tables)
   const delivery = schema.properties?.delivery ?? {}
   return (
     <section class="card" aria-label={`Target ${name}`}>
@@ -167,7 +173,7 @@ function TargetForm({ draft, plugins, schema, item, saved, trusted, sourceTables
         secretsOf={saved?.name}
         target={cursor}
         schema={schema.properties?.entities?.items ?? {}}
-        newTableSchema={role?.evolves ? (targetTables.tables[0]?.schema ?? defaultSchema) : undefined}
+        newTableSchema={role?.evolves ? newTableSchema : undefined}
       />
     </section>
   )

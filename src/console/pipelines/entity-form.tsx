@@ -10,7 +10,7 @@ import { More } from '../parts/sections.js'
 import type { Schema, Table } from '../types.js'
 import type { Discovery } from './agent-form.js'
 import { Columns } from './columns.js'
-import { Companions, StillCopied } from './companions.js'
+import { Companions, MappedApart, StillCopied } from './companions.js'
 import { EntityPreviewPanel, type PreviewSubject, useEntityPreview } from './entity-preview.js'
 import { Filter } from './filter.js'
 import { type EntityDraft, findTable, shownName, type TableName, type TargetDraft, tableNameOf } from './model.js'
@@ -99,6 +99,7 @@ function EntityForm(props: FormProps): JSX.Element {
           <Companions {...shared} />
         )}
         <Columns entity={cursor} schema={schema} source={from} target={to} creates={newTableSchema !== undefined} />
+        <MappedApart {...shared} />
         <StillCopied {...shared} />
         <div class="cards two">
           <Filter cursor={cursor.at('filter')} schema={schema.properties?.filter?.items ?? {}} source={from} />

@@ -1,6 +1,7 @@
 import type { JSX } from 'preact'
 import { Badge } from '../parts/notices.js'
 import { DataTable } from '../parts/table.js'
+import { inConsoleWords } from '../parts/wording.js'
 import type { EntityStatus, UnfollowedStatus } from '../types.js'
 import { type Command, scopeOf } from './commands.js'
 import { isFailing, title } from './summary.js'
@@ -35,7 +36,7 @@ export function EntityNotices({
         {title(table)}
       </span>,
       <Badge key="state" state="not followed" />,
-      table.reason,
+      inConsoleWords(table.reason),
       command && table.reason.includes('courier accept') && (
         <span class="buttons">
           <button type="button" class="quiet" onClick={() => accept(table)}>
@@ -61,10 +62,10 @@ function EntityNotice({ entity, entities, command }: Props & { entity: EntitySta
   const { state, error = '', writes } = entity
   const diverged = state === 'diverged'
   const { table, reached } = scopeOf(entity, entities)
-  const acceptance = diverged ? 'Accept the difference' : 'Go on without them'
+  const acceptance = diverged ? 'Accept the difference' : 'Accept the loss'
   const accept = (): void => {
     const known = reached.filter((other) => other.error).map((other) => `${title(other)}: ${other.error}`)
-    const body = `The target is left as it is, and the hub stops reporting this:\n\n${known.join('\n\n')}`
+    const body = `The target is left as it is, and the hub stops reporting this:\n\n${inConsoleWords(known.join('\n\n'))}`
     command?.('accept', { table }, { title: `${acceptance} in ${entity.target}?`, body, action: acceptance })
   }
   const park = (): void => {
@@ -81,7 +82,7 @@ function EntityNotice({ entity, entities, command }: Props & { entity: EntitySta
           ? 'goes on streaming, but its target may differ from its source.'
           : 'is being tried again, and nothing is lost.'}
         {'\n'}
-        {error}
+        {inConsoleWords(error)}
       </p>
       {command && !diverged && writes.at(-1)?.outcome === 'failed' && (
         <button type="button" onClick={park}>

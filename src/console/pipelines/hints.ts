@@ -12,7 +12,7 @@ export const PIPELINE_HINTS: Hints = {
   maxMs: 'Longest wait (ms)',
   onRejected: { label: 'When a row is rejected', options: { retry: 'Keep trying it', park: 'Park it and go on' } },
   maxParked: 'Most parked rows',
-  startPaused: 'Start paused',
+  startPaused: { label: 'Start paused', help: 'A new target delivers nothing until you press Resume.' },
   exclude: { label: 'Except', item: 'a table', help: 'Tables to leave out, such as `audit_*`.' },
   each: {
     label: 'Make a row of each item in',

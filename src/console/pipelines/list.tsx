@@ -3,6 +3,7 @@ import { request, url } from '../api.js'
 import { useAction, useGet, useRights } from '../hooks.js'
 import { Badge, Empty, ErrorNotice, number, time } from '../parts/notices.js'
 import { DataTable } from '../parts/table.js'
+import { inConsoleWords } from '../parts/wording.js'
 import type { NodeStatus, PipelineStatus } from '../types.js'
 import { useStarters } from './starters.js'
 import { duration, isFailing, lagOf, POLL_MS, stateOf, total } from './summary.js'
@@ -118,7 +119,7 @@ function PipelineCard({ pipeline }: { pipeline: PipelineStatus }): JSX.Element {
       <ErrorNotice error={error} />
       {!error && warning && (
         <div class="notice warn" role="alert">
-          <p>{warning}</p>
+          <p>{inConsoleWords(warning)}</p>
         </div>
       )}
     </a>

@@ -35,6 +35,12 @@ export const tableNameOf = ({ schema, name }: Table): TableName =>
 export const findTable = (tables: readonly Table[], name: TableName): Table | undefined =>
   tables.find((table) => shownName(tableNameOf(table)) === shownName(name))
 
+/** The schema to suggest: the plugin's default, unless all of the database's tables are in others. */
+export function usualSchema(plugin: ConsolePlugin | undefined, tables: readonly Table[]): string {
+  const usual = plugin?.defaultSchema ?? 'main'
+  return tables.some(({ schema }) => schema === usual) ? usual : (tables[0]?.schema ?? usual)
+}
+
 /** A copy leaves out the source's `tokens`, which stay with the original. */
 export function copyOf({ name, source, targets }: PipelineDraft, plugins: readonly ConsolePlugin[]): PipelineDraft {
   const settingsOf = ({ plugin, config = {} }: AgentDraft, role: AgentRole): Values =>

@@ -4,9 +4,10 @@ import { go, url } from '../api.js'
 import { useAction, useGet, useRights } from '../hooks.js'
 import { consenting } from '../parts/dialog.js'
 import { Badge, ErrorNotice } from '../parts/notices.js'
+import { inConsoleWords } from '../parts/wording.js'
 import { findPlugin, useOptions } from '../plugin.js'
 import type { PipelineStatus } from '../types.js'
-import { Charts } from './charts.js'
+import { Charts, forgetCharts } from './charts.js'
 import { saveWarnings } from './editor.js'
 import { POLL_MS, stateOf } from './summary.js'
 import { TargetSection } from './target-section.js'
@@ -35,6 +36,7 @@ export function PipelinePage({ name }: { name: string }): JSX.Element {
       'DELETE',
       path,
     )
+    if (result) forgetCharts(name)
     if (result?.warnings) setLeftBehind(result.warnings)
     else if (result) go('#/pipelines')
   }
@@ -73,14 +75,14 @@ export function PipelinePage({ name }: { name: string }): JSX.Element {
       <ErrorNotice error={action.error ?? error ?? source.trouble} />
       {warnings.map((warning) => (
         <p key={warning} class="notice warn" role="status">
-          Saved. {warning}
+          Saved. {inConsoleWords(warning)}
         </p>
       ))}
       {source.notes
         ?.filter(({ needsAttention, text }) => !(needsAttention && source.trouble?.includes(text)))
         .map(({ about, text, needsAttention }) => (
           <p key={about + text} class={needsAttention ? 'notice warn' : 'notice'}>
-            <b>{about}</b> {text}
+            <b>{about}</b> {inConsoleWords(text)}
           </p>
         ))}
       {reads && SourceDetails && <SourceDetails pipeline={pipeline} />}

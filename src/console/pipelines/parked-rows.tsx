@@ -6,6 +6,7 @@ import { Select, TextInput } from '../parts/inputs.js'
 import { Badge, counted, ErrorNotice, number, time } from '../parts/notices.js'
 import { More } from '../parts/sections.js'
 import { DataTable, RowValues } from '../parts/table.js'
+import { inConsoleWords } from '../parts/wording.js'
 import type { EntityStatus, ParkedPage, ParkedRow } from '../types.js'
 import { useCommands } from './commands.js'
 import { keyQuery, keyText, POLL_MS, total } from './summary.js'
@@ -66,7 +67,7 @@ export function ParkedRows({
         <RowValues row={row.after ?? row.before ?? {}} />
       </More>,
       time(row.parkedAt),
-      row.reason ?? 'An earlier change of its key is parked.',
+      inConsoleWords(row.reason ?? 'An earlier change of its key is parked.'),
       writes && (
         <span class="buttons">
           {row.state !== 'held' && (

@@ -6,20 +6,20 @@ import { EditorForm, WithDraft } from '../drafts/editor.js'
 import { useGet } from '../hooks.js'
 import { TextInput } from '../parts/inputs.js'
 import { findPlugin, type Starter, useOptions } from '../plugin.js'
-import type { AgentRole, PluginSchemas } from '../types.js'
+import type { AgentRole, PluginSchemas, Table } from '../types.js'
 import { AgentForm, type Discovery, discover } from './agent-form.js'
-import { FALLBACK_SCHEMA, preparePipeline } from './editor.js'
-import type { AgentDraft, PipelineDraft } from './model.js'
+import { preparePipeline } from './editor.js'
+import { type AgentDraft, type PipelineDraft, usualSchema } from './model.js'
 
 interface StartProps<T> {
   readonly starter: Omit<Starter, 'Page'>
   readonly initial: T
-  /** Saves what the pipeline needs, and returns the pipeline. */
+  /** Returns the pipeline to review. It must save nothing: see `ConsolePlugin.saveDefinitions`. */
   prepare(value: T): Promise<PipelineDraft>
   children(cursor: Cursor<T>): ComponentChildren
 }
 
-/** A name that suits a pipeline, a table and a URL, so that a starter can refuse one before it saves anything under it. */
+/** A name that suits a pipeline, a table and a URL, since a starter uses it for all three. */
 const NAME = /^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$/
 
 export function StartForm<T extends { readonly name: string }>({
@@ -71,25 +71,35 @@ export function DatabaseCard({ title, children, ...agent }: DatabaseProps): JSX.
   )
 }
 
-/** Returns a function that reaches a database, and gives the schema for its new tables. Its errors stand at the side's key. */
-export function useSchemaOf(): (side: AgentRole, agent: AgentDraft) => Promise<string> {
+/** Returns a database's tables. An error stands at the side's key in the starter's form. */
+function tablesOf(side: AgentRole, agent: AgentDraft): Promise<Table[]> {
+  return discover(side, agent).catch((error: Error) => {
+    const [, key = ''] = /^"(\w+)"/.exec(error.message) ?? []
+    throw new Error(`${side}.config${key && `.${key}`}: ${error.message}`)
+  })
+}
+
+/** Returns a function that reaches a target database, and gives the schema for its new tables. */
+export function useNewTableSchema(): (target: AgentDraft) => Promise<string> {
   const { plugins } = useOptions()
-  return async (side, agent) => {
-    const tables = await discover(side, agent).catch((error: Error) => {
-      const [, key = ''] = /^"(\w+)"/.exec(error.message) ?? []
-      throw new Error(`${side}.config${key && `.${key}`}: ${error.message}`)
-    })
-    return tables[0]?.schema ?? findPlugin(plugins, agent.plugin)?.defaultSchema ?? FALLBACK_SCHEMA
-  }
+  return async (target) => usualSchema(findPlugin(plugins, target.plugin), await tablesOf('target', target))
 }
 
 function CopyDatabase(): JSX.Element {
-  const database: AgentDraft = { plugin: useOptions().defaultPlugins.target }
-  const schemaOf = useSchemaOf()
+  const { plugins, defaultPlugins } = useOptions()
+  const database: AgentDraft = { plugin: defaultPlugins.target }
+  const newTableSchema = useNewTableSchema()
   const initial = { name: 'copy', source: database, target: database }
   const prepare = async ({ name, source, target }: typeof initial): Promise<PipelineDraft> => {
-    const entity = { source: `${await schemaOf('source', source)}.*`, target: `${await schemaOf('target', target)}.*` }
-    return { name, source, targets: [{ ...target, name: 'db', entities: [entity] }] }
+    const tables = await tablesOf('source', source)
+    if (tables.length === 0) throw new Error('source.config: No table was found there. Check its spelling.')
+    const [usual, into] = [usualSchema(findPlugin(plugins, source.plugin), tables), await newTableSchema(target)]
+    // The target may have only one schema, so the tables of further ones get a prefix.
+    const entities = [...new Set(tables.map(({ schema }) => schema))].map((schema) => ({
+      source: `${schema}.*`,
+      target: schema === usual ? `${into}.*` : `${into}.${schema}_*`,
+    }))
+    return { name, source, targets: [{ ...target, name: 'db', entities }] }
   }
   return (
     <StartForm starter={COPY_STARTER} {...{ initial, prepare }}>

@@ -1,6 +1,7 @@
 import type { JSX } from 'preact'
 import { counted } from '../parts/notices.js'
 import { More } from '../parts/sections.js'
+import { inConsoleWords } from '../parts/wording.js'
 import type { EntityStatus, Verification } from '../types.js'
 import type { Command } from './commands.js'
 import { keyText, title } from './summary.js'
@@ -48,7 +49,7 @@ export function VerifyResult({ verification, table, reached, command }: Props): 
       <p>
         Last verify: {counted(report.rows, 'row')} compared,{' '}
         {summary.join(', ') || (report.error ? 'not verified' : 'no differences')}.{' '}
-        {[...skipped, report.error].join(' ')}
+        {inConsoleWords([...skipped, report.error].join(' '))}
       </p>
       {found.length > 0 && (
         <More title="Keys">

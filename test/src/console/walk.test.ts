@@ -4,7 +4,9 @@ import { lacks } from '../../support/basics.js'
 import { openPage, signIn } from '../../support/browser.js'
 import { startHub } from '../../support/hub.js'
 
-const SEED = Number(process.env.COURIER_SEED ?? 1)
+/** With this seed, the walk saves an item of every kind. */
+const USUAL_SEED = 30
+const SEED = Number(process.env.COURIER_SEED ?? USUAL_SEED)
 const STEPS = Number(process.env.COURIER_STEPS ?? 70)
 
 /** For each kind of item: the labels of its boxes, and how each is read from what the hub stores. */
@@ -15,6 +17,12 @@ const BOXES = {
     'Binding 1': (item) => item.bindings[0].name,
     'Binding 2': (item) => item.bindings[1].name,
   },
+  'inbound collection': { 'Base path': (item) => item.basePath, Sender: (item) => item.verify.scheme },
+  'inbound endpoint': {
+    Path: (item) => item.path,
+    'Binding 1': (item) => item.bindings[0].name,
+    'Wire name of y': (item) => item.bindings[1].field,
+  },
   pipeline: {
     'Database file': (item) => item.targets[0].config.path,
     'Path prefix': (item) => item.source.config.inboundPathPrefix,
@@ -22,6 +30,7 @@ const BOXES = {
 }
 const TEXTS = {
   'Base URL': (word) => `https://api.example/${word}`,
+  Sender: (word) => ['github', 'shopify', 'stripe'][word.slice(1) % 3],
   Path: (word) => `/${word}`,
   'Database file': (word) => `${word}.db`,
 }
@@ -29,11 +38,6 @@ const TEXTS = {
 async function seededHub() {
   const hub = await startHub({ admin: { port: 0 }, pipelines: [] })
   const items = []
-  await hub.admin('POST', '/api-agent/bundles', {
-    direction: 'inbound',
-    collection: { name: 'in', verify: { scheme: 'github', secret: 's' } },
-    endpoints: [{ name: 'e', bindings: ['id'] }],
-  })
   for (const name of ['a', 'b']) {
     const collection = {
       name,
@@ -46,7 +50,19 @@ async function seededHub() {
       bindings: [`x${name}${count}`, 'y'],
     }))
     await hub.admin('POST', '/api-agent/bundles', { direction: 'outbound', collection, endpoints })
-    const source = { plugin: 'courier', config: { inboundPort: 0, inboundCollection: 'in', inboundPathPrefix: name } }
+    await hub.admin('POST', '/api-agent/bundles', {
+      direction: 'inbound',
+      collection: {
+        name: `in${name}`,
+        basePath: name,
+        verify: { scheme: name === 'a' ? 'github' : 'shopify', secret: name },
+      },
+      endpoints: [{ name: `e${name}`, path: `/${name}`, bindings: [`x${name}`, { name: 'y', field: name }] }],
+    })
+    const source = {
+      plugin: 'courier',
+      config: { inboundPort: 0, inboundCollection: `in${name}`, inboundPathPrefix: name },
+    }
     const made = await hub.admin('POST', '/pipelines', {
       name: `p${name}`,
       source,
@@ -56,6 +72,18 @@ async function seededHub() {
     items.push(
       { kind: 'collection', link: name, title: name, path: `/api-agent/collections/${name}` },
       { kind: 'pipeline', link: `p${name}`, title: `Edit p${name}`, path: `/pipelines/p${name}/config` },
+      {
+        kind: 'inbound collection',
+        link: `in${name} signed`,
+        title: `in${name}`,
+        path: `/api-agent/inbound/collections/in${name}`,
+      },
+      {
+        kind: 'inbound endpoint',
+        link: `POST e${name}`,
+        title: `in${name} / e${name}`,
+        path: `/api-agent/inbound/endpoints/in${name}.e${name}`,
+      },
       ...endpoints.map((one) => ({
         kind: 'endpoint',
         link: `POST ${one.name}`,
@@ -98,7 +126,8 @@ describe.skipIf(lacks("a random walk through the console's editors", 'chromium')
           await page.getByRole('heading', { name: link, exact: true }).click()
           await page.follow('Edit')
         } else {
-          if (!page.url().includes('#/outbound')) await page.follow('Outbound')
+          const section = kind.startsWith('inbound') ? 'Inbound' : 'Outbound'
+          if (!page.url().includes(`#/${section.toLowerCase()}`)) await page.follow(section)
           await page.field('Collections').getByRole('link', { name: link, exact: true }).click()
         }
         visited.push({ index, url: page.url() })
@@ -106,7 +135,7 @@ describe.skipIf(lacks("a random walk through the console's editors", 'chromium')
 
       const action = fc.constantFrom('open', 'open', 'edit', 'edit', 'edit', 'save', 'save', 'back', 'discard')
       const steps = fc.sample(fc.tuple(action, fc.noBias(fc.nat(1000))), { seed: SEED, numRuns: STEPS })
-      let saves = 0
+      const savedKinds = new Set()
       await open(0)
       for (const [count, [step, choice]] of steps.entries()) {
         const { index } = visited.at(-1)
@@ -121,7 +150,7 @@ describe.skipIf(lacks("a random walk through the console's editors", 'chromium')
           const labels = Object.keys(BOXES[item.kind])
           const label = labels[choice % labels.length]
           forms[index][label] = TEXTS[label]?.(`w${count}`) ?? `w${count}`
-          await page.field(label).fill(forms[index][label])
+          await page.field(label)[label === 'Sender' ? 'selectOption' : 'fill'](forms[index][label])
         }
         if (step === 'discard' && isDirty) {
           await page.confirms('Discard', 'Discard changes')
@@ -136,13 +165,15 @@ describe.skipIf(lacks("a random walk through the console's editors", 'chromium')
           const now = await everything()
           expect(boxesOf(item, now[index]), `step ${count}`).toEqual(shown)
           expect(now[index].missingSecrets, `step ${count}`).toBeUndefined()
+          if (item.kind === 'inbound collection') expect(now[index].verify.secret).toBe('********')
           stored = stored.with(index, now[index])
-          saves++
+          savedKinds.add(item.kind)
         }
         expect(await onScreen(visited.at(-1).index), `step ${count}`).toEqual(forms[visited.at(-1).index])
         expect(await everything(), `step ${count}`).toEqual(stored)
       }
-      expect([saves > 3, page.errors]).toEqual([true, []])
+      if (SEED === USUAL_SEED) expect([...savedKinds].sort()).toEqual(Object.keys(BOXES).sort())
+      expect(page.errors).toEqual([])
     })
   },
 )

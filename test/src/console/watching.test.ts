@@ -17,6 +17,7 @@ describe.skipIf(lacks("a pipeline's page", 'chromium'))('in a browser', { timeou
     const page = await openPage()
     await signIn(page, hub)
     await page.sees('needs attention')
+    await page.sees('To see why, look under "Parked rows"')
     await page.getByRole('heading', { name: 'p', exact: true }).click()
     await page.press('Next')
     await page.sees('21 to 23 of 23')
@@ -39,7 +40,14 @@ describe.skipIf(lacks("a pipeline's page", 'chromium'))('in a browser', { timeou
     const points = async () => Number(await page.locator('[data-points]').first().getAttribute('data-points'))
     await until(async () => (await points()) >= 3)
     await page.reload()
-    expect([(await points()) >= 3, page.errors]).toEqual([true, []])
+    expect(await points()).toBeGreaterThanOrEqual(3)
+
+    api.respond = () => 500
+    await hub.send('POST', '/shop/orders/99', {})
+    await page.confirms('Park this row', 'Park')
+    await page.press('Park anyway')
+    await until(async () => (await hub.parked()).at(-1).key.id === '99')
+    expect(page.errors).toEqual([])
   })
 
   test.skipIf(lacksPostgres('a copy of a pipeline'))(

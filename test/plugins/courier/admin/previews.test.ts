@@ -79,6 +79,27 @@ test('an unsaved pipeline is previewed, or refused with the place of its error, 
   expect((await admin('GET', '/pipelines')).json).toEqual([])
 })
 
+test('an unsaved collection is validated, discovered and previewed, and stays unsaved', async () => {
+  const { admin } = await startHub(EMPTY)
+  const validate = (endpoint) =>
+    admin('POST', '/api-agent/bundles', {
+      direction: 'inbound',
+      collection: { name: 'shop' },
+      endpoints: [endpoint],
+      validateOnly: true,
+    })
+  const endpoint = { name: 'orders', bindings: ['id'] }
+  expect((await validate({ ...endpoint, path: '/{nope}' })).json.detail).toMatch(/^endpoints\.0\.path: .*nope/)
+  expect((await validate(endpoint)).status).toBe(204)
+
+  const source = { plugin: 'courier', config: { courier: { collections: [{ name: 'shop', endpoints: [endpoint] }] } } }
+  expect((await admin('POST', '/discovery', { ...source, role: 'source' })).json).toMatchObject([{ name: 'orders' }])
+  const [pipeline] = onePipeline(source, [sqliteTarget([{ source: 'shop.orders', target: 'main.orders' }])]).pipelines
+  expect((await admin('POST', '/preview', { pipeline })).json).toMatchObject([{ source: 'shop.orders' }])
+  expect((await admin('POST', '/pipelines', pipeline)).json.detail).toContain('by itself')
+  expect((await admin('GET', '/api-agent/inbound/collections')).json).toEqual([])
+})
+
 test('a collection is added with all of its endpoints or none, also under the old name of a renamed one', async () => {
   const { admin } = await startHub(EMPTY)
   const collection = { name: 'crm', baseUrl: 'https://crm.example' }
