@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import { invalid, type Position, type Source, type Table, type Target, tableId } from '../../sdk/index.js'
 import { errorMessage, Signal, sleep } from '../../sdk/kit/index.js'
-import { entityMask } from '../common/masking.js'
 import type { EntitySpec } from '../config/setup.js'
 import { Comparison, type Difference, type Finding } from '../delivery/comparison.js'
 import type { Job, PreparedEntity } from '../delivery/job.js'
@@ -21,7 +20,8 @@ export interface VerifierOptions {
   readonly checkpoint: LaneCheckpoint
   readonly destinations: ReadonlyMap<string, PreparedEntity>
   redact(text: string): string
-  maskedColumns(): readonly string[]
+  /** Tells which of an entity's source columns are masked, under any name that the pipeline gives them. */
+  maskOf(entity: string): (column: string) => boolean
   /** Whether the entity's source table is as it was when the session began, and no row has changed with no event. */
   isUnchanged(entity: string): Promise<boolean>
   /** Stores the report of a person's request. */
@@ -95,18 +95,8 @@ export class LaneVerifier {
   }
 
   async #resend(id: string, request: ResendRequest, signal: AbortSignal): Promise<void> {
-    const {
-      source,
-      reader,
-      sourceId,
-      checkpoint,
-      destinations,
-      sourceTables,
-      isUnchanged,
-      redact,
-      entities,
-      maskedColumns,
-    } = this.options
+    const { source, reader, sourceId, checkpoint, destinations, sourceTables, isUnchanged, redact, maskOf } =
+      this.options
     const entity = checkpoint[id] as EntityCheckpoint
     Object.assign(request, { rows: 0, filtered: 0 })
     try {
@@ -120,7 +110,7 @@ export class LaneVerifier {
         choice: compileChoice(request, sourceTables.get(entity.table) as Table),
         stream: this.stream,
         schedule: this.schedule,
-        isMasked: entityMask(maskedColumns(), entities.find((one) => one.id === id) as EntitySpec, entities),
+        isMasked: maskOf(id),
         passed: (position) => this.#passed(id, position, signal),
         counted(rows, filtered) {
           request.rows += rows
@@ -184,7 +174,7 @@ export class LaneVerifier {
     report: VerifyReport,
     abort: AbortController,
   ): Promise<void> {
-    const { source, target, reader, sourceId, destinations, maskedColumns } = this.options
+    const { source, target, reader, sourceId, destinations, maskOf } = this.options
     const { signal } = abort
     const destination = destinations.get(spec.id) as PreparedEntity
     const { output, origins, unverifiable } = destination.mapper
@@ -210,7 +200,7 @@ export class LaneVerifier {
     })
     const passed = (position: Position): Promise<void> =>
       this.#passed(spec.id, position, signal, () => comparison.relieve())
-    const masks = entityMask(maskedColumns(), spec)
+    const masks = maskOf(spec.id)
     const isMasked = (name: string): boolean => [name, ...(origins[name] ?? [])].some(masks)
     const take = (repairs: boolean) => (findings: Finding[]) => {
       for (const { kind, job, isShared } of findings) {

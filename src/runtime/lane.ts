@@ -126,7 +126,7 @@ export class Lane {
     let message = redact(errorMessage(error))
     for (const entity of maskedColumns().length > 0 ? entities : []) {
       const own = jobs.filter(({ destination }) => destination.entity === entity.id)
-      message = hideMaskedJobs(message, own, entityMask(maskedColumns(), entity, entities))
+      message = hideMaskedJobs(message, own, this.#maskOf(entity.id))
     }
     return message
   }
@@ -324,6 +324,7 @@ export class Lane {
       ...prepared,
       source,
       sourceTables: present,
+      maskOf: (entity) => this.#maskOf(entity),
       delivery: target.spec.delivery,
       rateLimiter: target.rateLimiter,
       checkpoint: this.checkpoint,
