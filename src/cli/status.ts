@@ -44,9 +44,7 @@ export function addStatus(program: Command): void {
         print(pipelines, json, () => describe(pipelines, nodes))
         const late = maxLag === undefined ? [] : pipelines.flatMap((pipeline) => lateness(pipeline, maxLag))
         for (const line of late) console.error(printable(line))
-        const isUnwell =
-          pipelines.some(({ attention }) => attention.length > 0) ||
-          nodes.some(({ unavailableReason }) => unavailableReason)
+        const isUnwell = pipelines.some(({ attention }) => attention.length > 0) || nodes.some(({ trouble }) => trouble)
         if (late.length > 0 || (isUnwell && (check || maxLag !== undefined))) process.exitCode = 1
         if (!watch || process.exitCode) return
       }
@@ -122,10 +120,10 @@ function describe(pipelines: readonly PipelineStatus[], nodes: readonly NodeStat
           rows,
         )
       : 'There are no entities. Accepted rows wait in their queue until one is added.'
-  const members = nodes.map(({ name, self, lanes, unavailableReason }) => [
+  const members = nodes.map(({ name, self, lanes, trouble }) => [
     self ? `${name} (this one)` : name,
     lanes,
-    unavailableReason ?? 'accepting',
+    trouble ?? 'accepting',
   ])
   return [
     overview,

@@ -25,7 +25,7 @@ export interface NodeStatus {
   readonly self: boolean
   readonly lanes: number
   /** Why it accepts nothing, if it doesn't. */
-  readonly unavailableReason?: string | undefined
+  readonly trouble?: string | undefined
 }
 
 /** This process as one of a cluster's nodes: how it stands with the others, and how its changes reach them. */
@@ -101,13 +101,15 @@ export class ClusterNode {
 
   nodes(): NodeStatus[] {
     const { view, term } = this.membership
-    const all = Object.entries(view.nodes).map(([id, { name, startedAt, config, refuses }]) => ({
-      name,
-      startedAt,
-      self: id === term.id,
-      lanes: Object.entries(view.leases).filter(([lease, { node }]) => node === id && lease !== CHANGE_LEASE).length,
-      trouble: id === term.id ? this.unavailableReason() : config ? undefined : refuses?.reason,
-    }))
+    const all = Object.entries(view.nodes).map(
+      ([id, { name, startedAt, config, refuses }]): NodeStatus => ({
+        name,
+        startedAt,
+        self: id === term.id,
+        lanes: Object.entries(view.leases).filter(([lease, { node }]) => node === id && lease !== CHANGE_LEASE).length,
+        trouble: id === term.id ? this.unavailableReason() : config ? undefined : refuses?.reason,
+      }),
+    )
     return all.sort((a, b) => a.startedAt.localeCompare(b.startedAt))
   }
 

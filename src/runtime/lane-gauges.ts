@@ -86,6 +86,6 @@ export function addLaneGauges(
   )
   if (!cluster) return
   gauge('courier_cluster_nodes', 'The nodes that accept rows, as this one sees them.', () => [
-    { value: cluster.outage() ? 0 : cluster.nodes().filter(({ unavailableReason }) => !unavailableReason).length },
+    { value: cluster.outage() ? 0 : cluster.nodes().filter(({ trouble }) => !trouble).length },
   ])
 }

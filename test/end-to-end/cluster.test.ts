@@ -115,7 +115,7 @@ describe.skipIf(lacksPostgres('a cluster'))('a cluster of three hub processes', 
     expect((await nodes[0].admin('POST', '/pipelines/p/pause')).json.code).toBe('CLUSTER_UNAVAILABLE')
     expect(await courier(nodes[0].dir, 'status', '--check')).toMatchObject({
       code: 1,
-      stdout: expect.stringContaining('database is away'),
+      stdout: expect.stringMatching(/\(this one\) +\d+ +The cluster's database is/),
     })
     standby.control('promote')
     await clients.more(200)

@@ -71,15 +71,14 @@ export function PipelineList(): JSX.Element {
 function Nodes(): JSX.Element | null {
   const { data: nodes = [] } = useGet<NodeStatus[]>('/nodes', POLL_MS)
   if (nodes.length === 0) return null
-  const rows = nodes.map(({ name, self, unavailableReason, lanes, startedAt }) => ({
+  const rows = nodes.map(({ name, self, trouble, lanes, startedAt }) => ({
     key: name,
     cells: [
       <span key="name">
         <span class="mono">{name}</span> {self && <span class="muted">this one</span>}
       </span>,
       <span key="state">
-        <Badge state={unavailableReason ? 'error' : 'streaming'}>{unavailableReason ? 'error' : 'accepting'}</Badge>{' '}
-        {unavailableReason}
+        <Badge state={trouble ? 'error' : 'streaming'}>{trouble ? 'error' : 'accepting'}</Badge> {trouble}
       </span>,
       number(lanes),
       time(startedAt),
