@@ -1,5 +1,5 @@
-export type { AdminFile } from './access/token-files.js'
-export { readAdminFile } from './access/token-files.js'
+export type { AdminFile } from './access/admin-file.js'
+export { readAdminFile } from './access/admin-file.js'
 export type { MintedToken, NewToken } from './admin/client/accounts.js'
 export type { Transport } from './admin/client/connection.js'
 export type { CleanupOptions, ImportOptions, ImportResult, TraceOptions } from './admin/client/operations.js'

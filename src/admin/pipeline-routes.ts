@@ -6,7 +6,7 @@ import { mapPipelineSecrets, masked, unmasked } from '../config/secrets.js'
 import type { Setup } from '../config/setup.js'
 import { type Edit, ownerOf, STORED } from '../config/stored.js'
 import { exportConfig, maskedStored } from '../reconcile/export.js'
-import { discoverWithin } from '../reconcile/inspect.js'
+import { AGENT_TIMEOUT_MS, discoverWithin } from '../reconcile/inspect.js'
 import { readGiven } from './given-settings.js'
 import { type Call, jsonObject, type Route, route, withWarnings } from './route.js'
 import { statusFor } from './shown-status.js'
@@ -25,8 +25,6 @@ type PluginRoleInfo<Schema = JsonSchema> = Pick<
   TargetRole<unknown, Schema>,
   'settings' | 'evolves' | 'serial' | 'compares'
 >
-
-const DISCOVERY_MS = 15_000
 
 /** The pipeline's status, with the `ETag` of its configuration. */
 async function statusOf(call: Call, name: string, more?: object, status?: number): Promise<Response> {
@@ -54,7 +52,7 @@ function saving({ stored, plugins }: Setup, given: { name: string }, earlier?: u
 }
 
 const discovery = (agent: Parameters<typeof discoverWithin>[0], secrets: readonly string[] = []): Promise<unknown> =>
-  discoverWithin(agent, DISCOVERY_MS).catch((error) => {
+  discoverWithin(agent, AGENT_TIMEOUT_MS).catch((error) => {
     throw new Refusal('AGENT_UNAVAILABLE', redactor(secrets)(errorMessage(error)))
   })
 

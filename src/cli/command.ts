@@ -14,6 +14,11 @@ export function parseNumber(text: string): number {
   return Number(text)
 }
 
+export function parseCount(text: string): number {
+  if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError('It is not a whole number.')
+  return Number(text)
+}
+
 export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value]
 
 /** The parts of `PIPELINE` or `PIPELINE/TARGET`. */
@@ -22,7 +27,7 @@ export function namesOf(name: string): [pipeline: string, target: string | undef
   return [pipeline, target]
 }
 
-export function parseTarget(name: string): string {
+function parseTarget(name: string): string {
   if (!/^[^/]+\/[^/]+$/.test(name)) throw new InvalidArgumentError('Write it as PIPELINE/TARGET.')
   return name
 }

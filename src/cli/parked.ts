@@ -1,7 +1,7 @@
-import { type Command, InvalidArgumentError } from 'commander'
+import type { Command } from 'commander'
 import { type ParkedRow, parseKey } from '../index.js'
 import { hubOf } from './admin.js'
-import { collect, command, parseNumber, TARGET, targetOf } from './command.js'
+import { collect, command, parseCount, parseNumber, TARGET, targetOf } from './command.js'
 import { counted, print, printable } from './output.js'
 
 interface ListOptions {
@@ -15,11 +15,6 @@ interface ListOptions {
 const PAGE = 1000
 const parseIds = (text: string, earlier: number[] = []): number[] => [...earlier, parseNumber(text)]
 const report = (done: string, rows: number): void => console.log(`${done} ${counted(rows, 'row')}.`)
-
-function parseCount(text: string): number {
-  if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError('It is not a whole number.')
-  return Number(text)
-}
 
 export function addParked(program: Command): void {
   const parked = command(

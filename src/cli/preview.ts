@@ -1,7 +1,7 @@
 import type { Command } from 'commander'
 import { type EntityPreview, previewConfig, type RowPreview } from '../index.js'
 import { hubOf } from './admin.js'
-import { command, configFileOf, TARGET } from './command.js'
+import { command, configFileOf, TARGET, targetOf } from './command.js'
 import { storedOf } from './inspect.js'
 import { print, printable, table } from './output.js'
 
@@ -19,7 +19,7 @@ export function addPreview(program: Command): void {
     .option('--row <json>', 'a source row, in place of real ones')
     .option('--json', 'print JSON, with every value whole')
     .action(async (name: string, only: string | undefined, { row, json }: { row?: string; json?: boolean }, self) => {
-      const [pipeline = '', target = ''] = name.split('/')
+      const [pipeline, target] = targetOf(name)
       const stored = await storedOf(self)
       // Only the hub has the secrets of a pipeline that was made in the console.
       const previews = stored?.pipelines.some((made) => made.name === pipeline)

@@ -1,7 +1,7 @@
 import { createInterface } from 'node:readline/promises'
 import type { Command } from 'commander'
 import { shellWord } from '../../sdk/kit/index.js'
-import type { VerifyResult as Result, VerifyOptions } from '../index.js'
+import { describeKey, type VerifyResult as Result, type VerifyOptions } from '../index.js'
 import { hubOf } from './admin.js'
 import { command, namesOf } from './command.js'
 import { counted, print, printable } from './output.js'
@@ -98,11 +98,7 @@ function describe(result: Result): string {
   })
   const keys = KINDS.flatMap((kind) => {
     const { count, keys } = result[kind]
-    const shown = keys.slice(0, SHOWN_KEYS).map((key) =>
-      Object.entries(key)
-        .map((pair) => pair.join('='))
-        .join(', '),
-    )
+    const shown = keys.slice(0, SHOWN_KEYS).map(describeKey)
     return [...shown, ...(count > shown.length ? [`and ${count - shown.length} more`] : [])].map(
       (line) => `  ${kind}: ${line}`,
     )

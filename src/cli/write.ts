@@ -1,14 +1,9 @@
 import { createReadStream } from 'node:fs'
-import { type Command, InvalidArgumentError } from 'commander'
+import type { Command } from 'commander'
 import type { Settlement } from '../../plugins/http-writer/index.js'
 import { errorMessage, proxySecrets, readProxy, redactor } from '../../sdk/kit/index.js'
-import { command } from './command.js'
+import { command, parseCount } from './command.js'
 import { printable } from './output.js'
-
-function parseCount(text: string): number {
-  if (!/^\d+$/.test(text)) throw new InvalidArgumentError('It is not a whole number.')
-  return Number(text)
-}
 
 export function addWrite(program: Command): void {
   command(

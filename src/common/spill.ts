@@ -3,14 +3,14 @@ import { type FileHandle, open, unlink } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { deserialize, serialize } from 'node:v8'
+import { fnv1a } from './fnv1a.js'
 
 export const BUCKETS = 256
 const BUFFER_BYTES = 16 << 20
 
-/** FNV-1a, folded to one byte. */
+/** The name's hash, folded to one byte. */
 export function bucketOf(name: string): number {
-  let hash = 0x811c9dc5
-  for (let index = 0; index < name.length; index++) hash = Math.imul(hash ^ name.charCodeAt(index), 0x01000193)
+  const hash = fnv1a(name)
   return (hash ^ (hash >>> 8) ^ (hash >>> 16) ^ (hash >>> 24)) & (BUCKETS - 1)
 }
 

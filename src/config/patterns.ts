@@ -39,7 +39,7 @@ function excludes({ exclude = [] }: PatternSpec, { schema, name }: TableName): b
 }
 
 /** Whether this target writes a table of that name, or would. */
-export function mayWrite({ entities, patterns = [] }: TargetSpec, table: TableId): boolean {
+export function writesTable({ entities, patterns = [] }: TargetSpec, table: TableId): boolean {
   const lower = table.toLowerCase()
   return (
     entities.some(({ target }) => target.toLowerCase() === lower) ||

@@ -25,3 +25,9 @@ export function matchesGlob(glob: string, text: string): boolean {
   }
   return text.endsWith(last) && text.length - last.length >= reached
 }
+
+/** Whether an entity has `table` as its source or its target. With no table, every entity is chosen. */
+export const usesTable = (
+  entity: { readonly source: string; readonly target: string },
+  table: string | undefined,
+): boolean => table === undefined || table === entity.source || table === entity.target

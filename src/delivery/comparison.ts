@@ -178,7 +178,7 @@ export class Comparison {
    * source rows share, or after those the other differences. It does so a part at a time and while the stream is held, so a job
    * that is added then can overwrite no newer change. A shared row's job only tells its key, and must not be run.
    */
-  async settle(which: Part, found: (findings: Finding[]) => void): Promise<void> {
+  async resolve(which: Part, found: (findings: Finding[]) => void): Promise<void> {
     const { whileQuiet, signal, kinds } = this.options
     if (which === 'extra' && (this.#lacksKeys || !kinds.includes('extra'))) return
     if (which === 'merged' && !this.#hasMatched) return

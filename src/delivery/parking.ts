@@ -46,7 +46,7 @@ interface StoredEntry extends ParkedEntry {
 }
 
 /** How many stored rows are read at once. */
-export const PARKED_PAGE = 100
+export const READ_AT_ONCE = 100
 
 /** Rows are ordered by position, not by when they were parked: after a crash an older one can come later. */
 const inOrder = (a: ParkedEntry, b: ParkedEntry): number =>
@@ -223,9 +223,9 @@ export class Parking {
   }
 
   async update(numbers: readonly number[], patch: Patch): Promise<void> {
-    for (let start = 0; start < numbers.length; start += PARKED_PAGE) {
+    for (let start = 0; start < numbers.length; start += READ_AT_ONCE) {
       const found = await Promise.all(
-        numbers.slice(start, start + PARKED_PAGE).map((n) => this.store.get<StoredEntry>(this.#key(n))),
+        numbers.slice(start, start + READ_AT_ONCE).map((n) => this.store.get<StoredEntry>(this.#key(n))),
       )
       const rows = found.flatMap((stored) => (stored ? [{ ...stored, ...patch }] : []))
       await this.#write(rows.map((row) => [this.#key(row.number), row]))

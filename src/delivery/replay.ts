@@ -2,7 +2,7 @@ import type { Change, Position } from '../../sdk/index.js'
 import { mergeRows } from '../../sdk/kit/index.js'
 import type { MappedWrite } from '../mapping/mapper.js'
 import { createJob, type Job, keysOf, type PreparedEntity } from './job.js'
-import { PARKED_PAGE, type ParkedEntry, type Parking } from './parking.js'
+import { type ParkedEntry, type Parking, READ_AT_ONCE } from './parking.js'
 import { unsuperseded } from './superseded.js'
 
 /** Jobs for parked rows, under today's mappings. A row that no longer passes its entity, or that a newer copy replaces, is removed. */
@@ -17,10 +17,10 @@ export async function* replayJobs(
   const latest = mayFold && entries.some((entry) => entry.latest)
   let page: (Change | undefined)[] = []
   for (const [index, { number, entity, id, order }] of entries.entries()) {
-    if (index % PARKED_PAGE === 0)
-      page = await Promise.all(entries.slice(index, index + PARKED_PAGE).map((entry) => parking.change(entry.number)))
+    if (index % READ_AT_ONCE === 0)
+      page = await Promise.all(entries.slice(index, index + READ_AT_ONCE).map((entry) => parking.change(entry.number)))
     const destination = destinations.get(entity)
-    const change = parking.entry(number) && page[index % PARKED_PAGE]
+    const change = parking.entry(number) && page[index % READ_AT_ONCE]
     const whole = destination && change && createJob(destination, change, id, order)
     const job = unsuperseded(whole, checkpoints[entity]?.supersededUntil)
     if (!job) await parking.remove([number])

@@ -14,7 +14,7 @@ import {
 } from '../config/applied.js'
 import { type PipelineSpec, pipelineKey, type Setup } from '../config/setup.js'
 import type { ChangedLanes } from '../runtime/changed-lanes.js'
-import { movedSource } from '../runtime/cleanup.js'
+import { movedSourceWarnings } from '../runtime/cleanup.js'
 import { type Pipeline, pipelinePrefix } from '../runtime/pipeline.js'
 import type { Runtime } from '../runtime/runtime.js'
 import { laneNamesOf, leaseName, pausedKey } from '../runtime/target-lanes.js'
@@ -113,7 +113,7 @@ export async function applyChange(hub: ApplyContext, candidate: Candidate): Prom
   await updateDeclaredTokens(access, setup.pipelines, log, !cluster)
   for (const pipeline of leaving) warnings.push(...(await pipeline.destroy()))
   for (const pipeline of next.keys()) {
-    warnings.push(...movedSource(state.hubId, was(pipeline), pipeline.spec))
+    warnings.push(...movedSourceWarnings(state.hubId, was(pipeline), pipeline.spec))
     warnings.push(...staleRowWarnings(was(pipeline), pipeline.spec))
     await pipeline.deliver(newEgress || touched.includes(pipeline), touched.includes(pipeline))
     await pipeline.dropRemoved()

@@ -10,7 +10,7 @@ import { type ConfigSource, readDocument } from '../config/source.js'
 import type { Stored } from '../config/stored.js'
 import { DataDir } from '../store/local/data-dir.js'
 import { preflightCluster } from '../store/postgres/preflight.js'
-import { describeErrors, discoverWithin, inspectPipeline, resourceErrors } from './inspect.js'
+import { AGENT_TIMEOUT_MS, describeErrors, discoverWithin, inspectPipeline, resourceErrors } from './inspect.js'
 import { listenerClashes } from './listeners.js'
 import { noHistory } from './patterns/history.js'
 import { matchPatterns } from './patterns/match.js'
@@ -26,15 +26,18 @@ export interface CheckReport {
   readonly warnings: string[]
 }
 
-const TIMEOUT_MS = 15_000
+/** The file with the definitions that were made through the admin API, which it may use. Errors are returned, not thrown. */
+export async function resolveFile(source: ConfigSource, stored?: Stored): Promise<Loaded & { errors: Fault[] }> {
+  const document = readDocument(source)
+  return { document, ...(await resolveSetup(document, source.plugins ?? [], stored && { ...stored, pipelines: [] })) }
+}
 
 /**
  * Checks a configuration, its connections and its mappings. It changes nothing, and needs no running hub.
  * `stored` gives it the definitions that were made through the admin API, which the file may use.
  */
 export async function checkConfig(source: ConfigSource, stored?: Stored): Promise<CheckReport> {
-  const document = readDocument(source)
-  const { setup, errors } = await resolveSetup(document, source.plugins ?? [], stored && { ...stored, pipelines: [] })
+  const { document, setup, errors } = await resolveFile(source, stored)
   return report(document, setup, errors, source, stored)
 }
 
@@ -71,8 +74,8 @@ async function report(
   ]
   const isValid = (pipeline: PipelineSpec): boolean => !errors.some(({ path }) => isUnder(path, pipeline.path))
   const written = setup.pipelines.filter(isValid)
-  const { pipelines: valid } = await matchPatterns({ ...setup, pipelines: written }, noHistory, TIMEOUT_MS)
-  const inspections = await Promise.all(valid.map((pipeline) => inspectPipeline(pipeline, TIMEOUT_MS)))
+  const { pipelines: valid } = await matchPatterns({ ...setup, pipelines: written }, noHistory, AGENT_TIMEOUT_MS)
+  const inspections = await Promise.all(valid.map((pipeline) => inspectPipeline(pipeline, AGENT_TIMEOUT_MS)))
   const plans = inspections.flatMap((inspection) => inspection.plans)
   const scope = {
     pipelines: [...valid, ...setup.pipelines.filter((pipeline) => !isValid(pipeline))],
@@ -106,8 +109,7 @@ async function report(
 
 /** The tables of the agent `NAME`, or `PIPELINE/NAME`. It changes nothing, and needs no running hub. */
 export async function discoverAgent(source: ConfigSource, name: string, stored?: Stored): Promise<Table[]> {
-  const document = readDocument(source)
-  const { setup, errors } = await resolveSetup(document, source.plugins ?? [], stored && { ...stored, pipelines: [] })
+  const { document, setup, errors } = await resolveFile(source, stored)
   const agents = setup.pipelines.flatMap((pipeline) =>
     [pipeline.source, ...pipeline.targets].map((agent) => ({ agent, fullName: `${pipeline.name}/${agent.name}` })),
   )
@@ -117,7 +119,7 @@ export async function discoverAgent(source: ConfigSource, name: string, stored?:
   if (!found && errors.length > 0) throw new ConfigError(describeErrors(errors, document, setup))
   if (!found) throw new Refusal('BAD_REQUEST', `There is no agent "${name}".${suggest(name, known)}`)
   if (another) throw new Refusal('BAD_REQUEST', `Several agents are named "${name}". Write it as ${found.fullName}.`)
-  return discoverWithin(found.agent, TIMEOUT_MS).catch((error) => {
+  return discoverWithin(found.agent, AGENT_TIMEOUT_MS).catch((error) => {
     throw new Error(redactor(setup.secrets)(errorMessage(error)))
   })
 }

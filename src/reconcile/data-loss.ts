@@ -7,7 +7,7 @@ import type { PipelineSpec } from '../config/setup.js'
 import { type EntityCheckpoint, readerName } from '../runtime/checkpoints.js'
 import { hasEntity, type Pipeline } from '../runtime/pipeline.js'
 
-interface Question {
+interface BacklogCheck {
   readonly cursor: Cursor
   describe(backlog: Backlog): Loss | undefined
 }
@@ -31,7 +31,7 @@ const laneOf = (pipeline: string, reader: string): string =>
   reader.endsWith('/main') ? targetOf(pipeline, reader) : `${pipeline}/${reader}`
 
 const undelivered =
-  (sentence: (rows: string) => string): Question['describe'] =>
+  (sentence: (rows: string) => string): BacklogCheck['describe'] =>
   ({ rows }) =>
     rowLoss(rows, 'undelivered', sentence)
 
@@ -61,7 +61,7 @@ export async function dataLossRisks(
   })
   const shrinking = Object.keys(before).filter((table) => goneFrom(table).length > 0)
   const renames = shrinking.length > 0 && next ? await followedRenames(pipeline, next) : {}
-  const unfollowed = shrinking.flatMap((table): Question[] => {
+  const unfollowed = shrinking.flatMap((table): BacklogCheck[] => {
     const gone = goneFrom(table).filter((column) => !Object.hasOwn(renames[table] ?? {}, column))
     const followed = Object.values(renames[table] ?? {})
     const mayBeRenamed = after[table]?.some((column) => !before[table]?.includes(column) && !followed.includes(column))
@@ -90,7 +90,7 @@ export async function dataLossRisks(
     risks.push(rowLoss(count, 'parked', (rows) => `${what} would lose ${rows}. ${remedy}`))
   }
 
-  const questions: Question[] = [
+  const checks: BacklogCheck[] = [
     ...removed
       .filter((entity) => !isSetAside(next, entity))
       .map(({ reader, id, state: { table, position } }) => ({
@@ -106,20 +106,20 @@ export async function dataLossRisks(
       })),
     ...(next && !next.source.role.evolves ? lateArrivals(next, known) : []),
   ]
-  return [...risks, ...(await answers(pipeline, questions))]
+  return [...risks, ...(await lossesInBacklog(pipeline, checks))]
 }
 
 /** The changes that wait in a pipeline's source, which is about to be pointed at another database. */
 export async function abandonedRows(pipeline: Pipeline): Promise<Loss[]> {
   const { name } = pipeline.spec
-  const questions = (await knownEntities(pipeline)).map(({ reader, id, state: { table, position } }) => ({
+  const checks = (await knownEntities(pipeline)).map(({ reader, id, state: { table, position } }) => ({
     cursor: { reader, table, position },
     describe: undelivered(
       (rows) =>
         `Pointing the source of ${name} at another database would lose ${rows} of ${id} in ${laneOf(name, reader)}.`,
     ),
   }))
-  return answers(pipeline, questions, `The database that ${name} has read until now`)
+  return lossesInBacklog(pipeline, checks, `The database that ${name} has read until now`)
 }
 
 async function knownEntities(pipeline: Pipeline): Promise<KnownEntity[]> {
@@ -128,29 +128,29 @@ async function knownEntities(pipeline: Pipeline): Promise<KnownEntity[]> {
   )
 }
 
-async function answers(
+async function lossesInBacklog(
   pipeline: Pipeline,
-  questions: readonly Question[],
+  checks: readonly BacklogCheck[],
   asked = `The source of ${pipeline.spec.name}`,
 ): Promise<Loss[]> {
-  if (questions.length === 0) return []
+  if (checks.length === 0) return []
   try {
     const source = await pipeline.source.get()
     const backlogs =
       (await source.backlog?.(
-        questions.map(({ cursor }) => cursor),
+        checks.map(({ cursor }) => cursor),
         true,
       )) ?? []
-    return backlogs.flatMap((backlog, index) => (backlog.rows && questions[index]?.describe(backlog)) || [])
+    return backlogs.flatMap((backlog, index) => (backlog.rows && checks[index]?.describe(backlog)) || [])
   } catch (error) {
     const message = `${asked} can't say whether rows would be lost: ${errorMessage(error)}`
-    // The consent is for these questions, and not for those of a wider change.
-    const subject = questions.map(({ describe }) => describe({ rows: 1 })?.subject).join()
+    // The consent is for these checks, and not for those of a wider change.
+    const subject = checks.map(({ describe }) => describe({ rows: 1 })?.subject).join()
     return [{ code: 'WOULD_STRAND', message, subject }]
   }
 }
 
-/** A source that can't be opened follows none, and the question about its backlog then reports why. */
+/** A source that can't be opened follows none, and the check of its backlog then reports why. */
 async function followedRenames(
   pipeline: Pipeline,
   { source }: PipelineSpec,
@@ -174,7 +174,7 @@ function isSetAside(next: PipelineSpec | undefined, { reader, id, state }: Known
 }
 
 /** A new entity starts at the oldest row that its source holds, which its target table may be past already. */
-function lateArrivals(next: PipelineSpec, known: readonly KnownEntity[]): Question[] {
+function lateArrivals(next: PipelineSpec, known: readonly KnownEntity[]): BacklogCheck[] {
   return next.targets.flatMap((target) =>
     target.entities.flatMap((entity) => {
       const reader = readerName(target.name, entity.lane)

@@ -1,4 +1,5 @@
 /** An export says what becomes of every column, so that it copies the same ones whether or not the target's tables exist. */
+
 import { type Table, tableId } from '../../sdk/index.js'
 import { errorMessage, isRecord, redactor } from '../../sdk/kit/index.js'
 import { Refusal } from '../common/refusal.js'
@@ -7,9 +8,7 @@ import type { AgentSpec, EntitySpec, PipelineSpec, Setup, TargetSpec } from '../
 import { matchMapping } from '../mapping/match.js'
 import { hasRules, matchedOnlyInExisting, uncopiedColumns } from '../mapping/other-columns.js'
 import { findTarget } from '../mapping/plan.js'
-import { discoverWithin } from './inspect.js'
-
-const DISCOVERY_MS = 15_000
+import { AGENT_TIMEOUT_MS, discoverWithin } from './inspect.js'
 
 /** The settings that say outright what an entity does now. `columns` are added to its own. */
 interface Spelled {
@@ -29,7 +28,7 @@ export async function withOtherColumns<Written extends object>(
   asText: <T>(value: T) => T,
 ): Promise<Written> {
   const discover = (agent: AgentSpec): Promise<Table[]> =>
-    discoverWithin(agent, DISCOVERY_MS).catch((error) => {
+    discoverWithin(agent, AGENT_TIMEOUT_MS).catch((error) => {
       const cause = `The export needs the tables of ${pipeline.name}/${agent.name} to tell which columns are copied: ${redactor(secrets)(errorMessage(error))}`
       throw new Refusal(
         'AGENT_UNAVAILABLE',

@@ -74,11 +74,17 @@ export async function inspectPipeline(pipeline: PipelineSpec, timeoutMs: number)
   }
 }
 
+/** How long an agent may take to list its tables or rows, where no start or change waits for it. */
+export const AGENT_TIMEOUT_MS = 15_000
+
+export const responseWithin = <T>(timeoutMs: number, response: Promise<T>): Promise<T> =>
+  within(timeoutMs, response, `No response within ${timeoutMs / 1000} s.`)
+
 export async function discoverWithin(
   { role, settings, resources }: Pick<AgentSpec, 'role' | 'settings' | 'resources'>,
   timeoutMs: number,
 ): Promise<Table[]> {
-  return within(timeoutMs, role.discover(settings, resources), `No response within ${timeoutMs / 1000} s.`)
+  return responseWithin(timeoutMs, role.discover(settings, resources))
 }
 
 /** One line for each error, in the document's order and with no secret. */

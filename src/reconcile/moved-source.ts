@@ -2,7 +2,7 @@ import type { Loss } from '../common/consent.js'
 import type { AppliedPipeline } from '../config/applied.js'
 import type { PipelineSpec } from '../config/setup.js'
 import { locationsOf } from '../config/shared-tables.js'
-import { ownerOf } from '../runtime/cleanup.js'
+import { installerOf } from '../runtime/cleanup.js'
 import type { Pipeline } from '../runtime/pipeline.js'
 import type { Runtime } from '../runtime/runtime.js'
 import { abandonedRows } from './data-loss.js'
@@ -21,7 +21,7 @@ export async function movedSourceRisks(
   if (locationsOf(next.source).some((location) => locations.includes(location))) return []
 
   // After a failover, or when a file is moved, the slot or the change log has come along.
-  const installed = role.cleanup?.installs(ownerOf(hubId, was)).names
+  const installed = role.cleanup?.installs(installerOf(hubId, was)).names
   const found = await role.cleanup?.unused(settings, []).catch(() => [])
   if (found?.some(({ name }) => installed?.includes(name))) return []
 

@@ -1,16 +1,18 @@
 /** `courier preview`: reads a few source rows and maps them. It changes nothing, and needs no running hub. */
+
 import { type Row, type Table, type TableId, tableId } from '../../sdk/index.js'
-import { errorMessage, redactor, suggest, within } from '../../sdk/kit/index.js'
+import { errorMessage, redactor, suggest } from '../../sdk/kit/index.js'
 import { entityMask } from '../common/masking.js'
 import { Refusal } from '../common/refusal.js'
 import { ConfigError } from '../config/document.js'
-import { resolveSetup } from '../config/resolve.js'
 import type { Loaded, PipelineSpec } from '../config/setup.js'
-import { type ConfigSource, readDocument } from '../config/source.js'
+import type { ConfigSource } from '../config/source.js'
 import type { Stored } from '../config/stored.js'
+import { usesTable } from '../config/table-names.js'
 import { isBreakDue, takeBreak } from '../mapping/expression/budget.js'
 import { previewRow, type RowPreview, rowFromJson } from '../mapping/preview.js'
-import { describeErrors, inspectPipeline } from './inspect.js'
+import { resolveFile } from './check.js'
+import { AGENT_TIMEOUT_MS, describeErrors, inspectPipeline, responseWithin } from './inspect.js'
 import { noHistory } from './patterns/history.js'
 import { matchPatterns } from './patterns/match.js'
 
@@ -29,7 +31,6 @@ export interface EntityPreview {
   readonly rows: readonly RowPreview[]
 }
 
-const TIMEOUT_MS = 15_000
 const SHOWN_ROWS = 3
 const TRIED_ROWS = 100
 
@@ -41,12 +42,12 @@ export async function previewConfig(
   request: PreviewRequest,
   stored?: Stored,
 ): Promise<EntityPreview[]> {
-  const document = readDocument(source)
-  const { setup, errors } = await resolveSetup(document, source.plugins ?? [], stored && { ...stored, pipelines: [] })
+  const { document, setup, errors } = await resolveFile(source, stored)
   const pipelines = setup.pipelines.filter(({ name }) => name === request.pipeline)
   // Another pipeline's errors, such as its unset secrets, are no reason to refuse.
   if (pipelines.length === 0 && errors.length > 0) throw new ConfigError(describeErrors(errors, document, setup))
-  const matched = pipelines.length > 0 ? await matchPatterns({ ...setup, pipelines }, noHistory, TIMEOUT_MS) : setup
+  const matched =
+    pipelines.length > 0 ? await matchPatterns({ ...setup, pipelines }, noHistory, AGENT_TIMEOUT_MS) : setup
   return previewTarget({ document, setup: matched }, request)
 }
 
@@ -54,9 +55,7 @@ export async function previewTarget({ document, setup }: Loaded, request: Previe
   const pipeline = named('pipeline', setup.pipelines, request.pipeline)
   const target = named('target', pipeline.targets, request.target)
   const { table, row } = request
-  const entities = target.entities.filter(
-    (entity) => table === undefined || [entity.source, entity.target].includes(table),
-  )
+  const entities = target.entities.filter((entity) => usesTable(entity, table))
   const sources = [...new Set(entities.map(({ source }) => source))]
   if (table !== undefined && entities.length === 0)
     throw badRequest(
@@ -68,7 +67,7 @@ export async function previewTarget({ document, setup }: Loaded, request: Previe
   if (row !== undefined && sources.length > 1)
     throw badRequest(`Name the table that the row is of: ${sources.join(', ')}.`)
 
-  const inspection = await inspectPipeline({ ...pipeline, targets: [target] }, TIMEOUT_MS)
+  const inspection = await inspectPipeline({ ...pipeline, targets: [target] }, AGENT_TIMEOUT_MS)
   const plans = inspection.plans.filter(({ entity }) => entities.includes(entity))
   const faults = [...inspection.errors, ...plans.flatMap(({ errors, awaited }) => awaited ?? errors)]
   if (faults.length > 0) throw new ConfigError(describeErrors(faults, document, setup))
@@ -122,10 +121,7 @@ async function sampleOf({ source }: PipelineSpec, table: TableId, redact: (text:
   const { role, settings, specifier } = source
   if (!role.sample) throw badRequest(`Plugin "${specifier}" has no rows to read. Give one, as in --row '{"id": 1}'.`)
   try {
-    return (await within(TIMEOUT_MS, role.sample(settings, table), `No response within ${TIMEOUT_MS / 1000} s.`)).slice(
-      0,
-      TRIED_ROWS,
-    )
+    return (await responseWithin(AGENT_TIMEOUT_MS, role.sample(settings, table))).slice(0, TRIED_ROWS)
   } catch (error) {
     throw new Refusal('AGENT_UNAVAILABLE', `${table} can't be read: ${redact(errorMessage(error))}`)
   }

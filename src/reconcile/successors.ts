@@ -1,7 +1,7 @@
 import { errorMessage } from '../../sdk/kit/index.js'
 import type { Consent, Loss } from '../common/consent.js'
 import { readerName } from '../runtime/checkpoints.js'
-import { firstCheckpoint } from '../runtime/entity-starts.js'
+import { firstCheckpoint } from '../runtime/entity-checkpoints.js'
 import { hasEntity, type Pipeline } from '../runtime/pipeline.js'
 
 /** A source may wait for open transactions, and no other change can run meanwhile. */

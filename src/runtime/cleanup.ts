@@ -25,7 +25,7 @@ export interface CleanupReport {
 
 type Installer = Pick<AppliedPipeline, 'name' | 'source' | 'targets'>
 
-export function ownerOf(hubId: string, { name, source, targets }: Installer): Owner<unknown> {
+export function installerOf(hubId: string, { name, source, targets }: Installer): Owner<unknown> {
   const readers = targets.flatMap((target) => laneNamesOf(target).map((lane) => readerName(target.name, lane)))
   return { id: agentId(hubId, name, source.name), settings: source.settings, readers }
 }
@@ -45,7 +45,7 @@ export async function cleanUp(
     if (!cleanup) continue
     const { place } = cleanup.installs({ id: '', settings, readers: [] })
     if (searched.has(place)) continue
-    const owners = pipelines.filter(({ source }) => source.role === role).map((spec) => ownerOf(hubId, spec))
+    const owners = pipelines.filter(({ source }) => source.role === role).map((spec) => installerOf(hubId, spec))
     try {
       for (const leftover of await cleanup.unused(settings, owners))
         found.set({ ...leftover, place }, () => cleanup.drop(settings, leftover.name))
@@ -86,7 +86,7 @@ function refuseToDrop(name: string, all: readonly PlacedLeftover[], errors: read
 
 /** A sentence on what a pipeline's source had installed, with the command that drops it. Empty if the plugin doesn't tell. */
 export function leftBehind(hubId: string, { cleanup }: SourceRole, pipeline: Installer): string {
-  const { place, names = [], locator = {} } = cleanup?.installs(ownerOf(hubId, pipeline)) ?? {}
+  const { place, names = [], locator = {} } = cleanup?.installs(installerOf(hubId, pipeline)) ?? {}
   if (names.length === 0) return ''
   const settings = Object.entries(locator).flatMap(([key, value]) => ['--set', `${key}=${value}`])
   const words = ['--plugin', pipeline.source.specifier, ...settings, ...names].map(shellWord)
@@ -94,7 +94,11 @@ export function leftBehind(hubId: string, { cleanup }: SourceRole, pipeline: Ins
 }
 
 /** A warning, if a pipeline's source now names another database than it did. */
-export function movedSource(hubId: string, was: Installer | undefined, { name, source }: PipelineSpec): string[] {
+export function movedSourceWarnings(
+  hubId: string,
+  was: Installer | undefined,
+  { name, source }: PipelineSpec,
+): string[] {
   const placeOf = (settings: unknown): unknown => source.role.cleanup?.installs({ id: '', settings, readers: [] }).place
   const left = was && placeOf(was.source.settings) !== placeOf(source.settings) && leftBehind(hubId, source.role, was)
   return left ? [`The source of "${name}" has another address now.${left}`] : []

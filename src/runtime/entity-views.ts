@@ -2,6 +2,7 @@ import { suggest } from '../../sdk/kit/index.js'
 import { entityMask } from '../common/masking.js'
 import { Refusal } from '../common/refusal.js'
 import type { EntitySpec } from '../config/setup.js'
+import { usesTable } from '../config/table-names.js'
 import { type EntityCheckpoint, readerName } from './checkpoints.js'
 import type { Pipeline } from './pipeline.js'
 import { type GivenKey, type KeyColumn, type KeyMatch, matchKey } from './row-keys.js'
@@ -31,7 +32,7 @@ export interface RowSelection {
 
 /** All entities, or those with this source or target table. `owner` names them in the refusal. */
 export function entitiesOf(entities: readonly EntitySpec[], table: string | undefined, owner: string): EntitySpec[] {
-  const chosen = entities.filter(({ source, target }) => [undefined, source, target].includes(table))
+  const chosen = entities.filter((entity) => usesTable(entity, table))
   if (chosen.length > 0) return chosen
   const known = entities.flatMap(({ source, target }) => [source, target])
   const hint = table === undefined ? '' : suggest(table, known)

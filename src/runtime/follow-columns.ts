@@ -7,7 +7,7 @@ import type { EntityPlan } from '../mapping/plan.js'
 import type { Divergence, EntityCheckpoint } from './checkpoints.js'
 import { ruleFor, typeText } from './mapping-changes.js'
 
-export interface Follower {
+export interface EntityTables {
   readonly plan: EntityPlan
   readonly checkpoint: EntityCheckpoint
   readonly source: Table
@@ -26,10 +26,10 @@ export interface Outstanding extends Divergence {
  * Has the target follow the changes to its source's columns and key. It makes one alteration at most, since that changes what
  * else is needed, and then returns undefined.
  */
-export async function followColumns(target: Target, follower: Follower): Promise<Outstanding[] | undefined> {
-  const { table, plan } = follower
+export async function followColumns(target: Target, tables: EntityTables): Promise<Outstanding[] | undefined> {
+  const { table, plan } = tables
   const outstanding: Outstanding[] = []
-  for (const alteration of alterationsOf(follower)) {
+  for (const alteration of alterationsOf(tables)) {
     const advice = await target.alter?.(table, alteration)
     if (advice)
       outstanding.push({ alteration, cause: causeOf(plan.entity, table, alteration), remedy: 'alter', advice })
@@ -38,7 +38,7 @@ export async function followColumns(target: Target, follower: Follower): Promise
   return outstanding
 }
 
-function* alterationsOf({ plan, checkpoint, source, table, wanted }: Follower): Generator<Alteration> {
+function* alterationsOf({ plan, checkpoint, source, table, wanted }: EntityTables): Generator<Alteration> {
   const { entity, mapping, unplaced } = plan
   const { renamed = {}, mapped } = checkpoint
   const keyChanged = mapped?.sourceKey !== undefined && String(mapped.sourceKey) !== String(source.key)

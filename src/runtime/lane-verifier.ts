@@ -226,19 +226,19 @@ export class LaneVerifier {
       // Extra rows go first, since they may hold a unique value that another row needs.
       const repairs = isRepairing(entity)
       const prune = repairs && spec.extraRows === 'delete' ? Number.POSITIVE_INFINITY : entity.verify?.prune
-      await comparison.settle('extra', take(false))
+      await comparison.resolve('extra', take(false))
       const { count } = report.extra
       if (prune !== undefined && count > prune) {
         report.error = `The target has ${count} extra rows, which is more than the ${prune} that may be pruned. None was deleted.`
       } else if (prune !== undefined && count > 0) {
         if (this.options.expectCascades(spec)) await this.options.save()
         Object.assign(report.extra, { count: 0, keys: [] })
-        await comparison.settle('extra', take(true))
+        await comparison.resolve('extra', take(true))
       }
       const differing = (findings: Finding[]): Finding[] => findings.map(({ job }) => ({ kind: 'differing', job }))
-      await comparison.settle('merged', (findings) => take(false)(differing(findings)))
+      await comparison.resolve('merged', (findings) => take(false)(differing(findings)))
       if (report.differing.count > 0) report.merged = report.differing.count
-      await comparison.settle('others', take(repairs))
+      await comparison.resolve('others', take(repairs))
       report.newer = comparison.newer
       if (repairs) await this.stream.whileQuiet(async () => {}, signal)
     } finally {

@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events'
-import { type Change, type Position, type Review, type Source, type Table, tableId } from '../../sdk/index.js'
+import { type Change, type Position, type Source, type Table, tableId } from '../../sdk/index.js'
 import { backoffMs, errorMessage, oneAtATime, sleep } from '../../sdk/kit/index.js'
 import { entityMask } from '../common/masking.js'
 import type { Job, PreparedEntity } from '../delivery/job.js'
@@ -7,14 +7,15 @@ import { hideMaskedJobs } from '../delivery/masked-errors.js'
 import type { ParkedEntry } from '../delivery/parking.js'
 import type { FailingJob } from '../delivery/scheduler.js'
 import type { EntityCheckpoint, LaneCheckpoint, ResendRequest, VerifyRequest } from './checkpoints.js'
-import { firstCheckpoint, reviewed, reviewOf, rewound } from './entity-starts.js'
+import { rewound } from './entity-checkpoints.js'
 import { HistoryRecorder } from './history/recorder.js'
 import { EntityError, TargetReplaced } from './lane-errors.js'
 import type { LaneOptions } from './lane-options.js'
 import { LaneSession } from './lane-session.js'
-import { prepareSession, sourceIsAsFound } from './prepare-session.js'
+import { prepareSession } from './prepare-session.js'
 import { resyncEntities } from './resync.js'
-import { hasOwnKey, keyColumnsOf, keyShown, type ShownKey } from './row-keys.js'
+import { keyColumnsOf, keyShown, type ShownKey } from './row-keys.js'
+import { startEntities } from './start-entities.js'
 import { WriteLog } from './write-log.js'
 
 /** Limits the duplicates after a crash, and what checkpoints cost. */
@@ -25,13 +26,7 @@ const MAX_RESTART_MS = 2000
 const KEPT_RESENDS = 10
 const PAGE: Pick<Change, 'op' | 'position'> = { op: 'Insert', position: '' }
 
-const blaming =
-  (entity: string) =>
-  (error: unknown): never => {
-    throw new EntityError(entity, errorMessage(error))
-  }
-
-/** Gives a lane's entities their start positions, and keeps its session running and its checkpoint saved. */
+/** Keeps a lane's session running, saves its checkpoint, and records what becomes of its changes. */
 export class Lane {
   readonly checkpoint: LaneCheckpoint
   readonly logs: ReadonlyMap<string, WriteLog>
@@ -227,7 +222,13 @@ export class Lane {
       const started = performance.now()
       try {
         const source = await this.options.source.agent.get()
-        const tables = await this.#startEntities(source, stop)
+        const tables = await startEntities(this.options, {
+          source,
+          checkpoint: this.checkpoint,
+          signal: stop,
+          saveEveryMs: CHECKPOINT_MS,
+          save: (changed) => this.#saveWith(changed),
+        })
         if (this.options.isPaused()) {
           this.failure = undefined
           return
@@ -257,47 +258,6 @@ export class Lane {
   #recovered(): void {
     if (this.failure) this.options.log.info('The lane is running.')
     this.failure = undefined
-  }
-
-  /**
-   * A start position needs no target, so a target that is down or paused still gets every change from now on. It is saved
-   * before the first snapshot row is read. Until then the source forgets nothing of the table.
-   */
-  async #startEntities(source: Source, signal: AbortSignal): Promise<Table[]> {
-    const { role, settings, resources } = this.options.source.spec
-    const options = { source, reader: this.options.reader, signal }
-    const tables = await role.discover(settings, resources)
-    const reviews = new Map<string, Review | undefined>()
-    for (const { id } of this.options.entities) {
-      const known = this.checkpoint[id]
-      reviews.set(id, known && (await reviewOf(options, known)?.catch(blaming(id))))
-    }
-    // The reviews and the tables must show the same moment, or a renamed column could pass for a new one.
-    if (source.review && !(await sourceIsAsFound(this.options, tables))) return this.#startEntities(source, signal)
-    const present = new Map(tables.map((table) => [tableId(table), table]))
-    // Each save writes the whole lane, so one for each entity would grow with the square of their number.
-    let unsaved: LaneCheckpoint = {}
-    let savedAt = performance.now()
-    const save = async (): Promise<void> => {
-      if (Object.keys(unsaved).length > 0) await this.#saveWith(unsaved)
-      unsaved = {}
-      savedAt = performance.now()
-    }
-    try {
-      for (const entity of this.options.entities) {
-        const [known, table] = [this.checkpoint[entity.id], present.get(entity.source)]
-        if (!table || (known && table.refusal)) continue
-        if (table.refusal) throw new EntityError(entity.id, table.refusal)
-        const starting = known ? reviewed(options, known, reviews.get(entity.id)) : firstCheckpoint(options, entity)
-        const started = await starting.catch(blaming(entity.id))
-        const keyed = { ...started, key: (!hasOwnKey(table) && started.key) || keyColumnsOf(table) }
-        if (JSON.stringify(keyed) !== JSON.stringify(known)) unsaved[entity.id] = keyed
-        if (performance.now() - savedAt >= CHECKPOINT_MS) await save()
-      }
-    } finally {
-      await save()
-    }
-    return tables
   }
 
   async #prepare(source: Source, tables: Table[], stop: AbortSignal, abort: AbortSignal): Promise<LaneSession> {

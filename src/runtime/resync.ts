@@ -1,6 +1,6 @@
 import type { Review } from '../../sdk/index.js'
 import type { LaneCheckpoint } from './checkpoints.js'
-import { mirrors, resynced, reviewOf } from './entity-starts.js'
+import { mirrors, resynced, reviewOf } from './entity-checkpoints.js'
 import type { LaneOptions } from './lane-options.js'
 
 /** While their lane is stopped: sets the entities up for a new copy. `save` makes their new checkpoints durable. */

@@ -113,13 +113,13 @@ interface Keyed {
 /** The candidates whose key has just the given columns. It refuses a key that fits none, and says which keys there are. */
 export function matchKey<T extends Keyed>(given: GivenKey, candidates: readonly T[]): Map<T, KeyMatch> {
   const matches = new Map<T, KeyMatch>()
-  let misfit: string | undefined
+  let wrongType: string | undefined
   for (const candidate of candidates) {
     try {
       const match = matchOf(given, candidate.columns)
       if (match) matches.set(candidate, match)
     } catch (error) {
-      misfit ??= errorMessage(error)
+      wrongType ??= errorMessage(error)
     }
   }
   if (matches.size > 0) return matches
@@ -129,7 +129,7 @@ export function matchKey<T extends Keyed>(given: GivenKey, candidates: readonly 
     keys.length > 0
       ? `The keys are: ${keys.slice(0, 10).join(', ')}${keys.length > 10 ? ', and more' : ''}.`
       : 'No entity with a key has started yet.'
-  throw new Refusal('BAD_REQUEST', misfit ?? `No table has the key (${Object.keys(given).join(', ')}). ${known}`)
+  throw new Refusal('BAD_REQUEST', wrongType ?? `No table has the key (${Object.keys(given).join(', ')}). ${known}`)
 }
 
 /** Undefined if the key names other columns. It throws if a value is not of its column's type. */

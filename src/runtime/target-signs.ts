@@ -2,7 +2,7 @@ import { type Comparer, tableId, type Write } from '../../sdk/index.js'
 import type { EntitySpec } from '../config/setup.js'
 import type { Job, PreparedEntity } from '../delivery/job.js'
 import type { EntityCheckpoint } from './checkpoints.js'
-import { mirrors } from './entity-starts.js'
+import { mirrors } from './entity-checkpoints.js'
 import type { LaneVerifier, VerifierOptions } from './lane-verifier.js'
 import { hides } from './mapping-changes.js'
 

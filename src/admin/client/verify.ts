@@ -1,5 +1,6 @@
 import { setTimeout } from 'node:timers/promises'
 import { Refusal } from '../../common/refusal.js'
+import { usesTable } from '../../config/table-names.js'
 import type { PipelineStatus } from '../../runtime/status.js'
 import type { VerifyReport } from '../../runtime/verify-report.js'
 import type { Verification } from '../verify-routes.js'
@@ -55,7 +56,7 @@ export async function verify(
 
 async function targetsOf(admin: Connection, pipeline: string, table: string | undefined): Promise<string[]> {
   const { entities } = await admin.call<PipelineStatus>('GET', agentPath(pipeline))
-  const chosen = entities.filter(({ source, target }) => [undefined, source, target].includes(table))
+  const chosen = entities.filter((entity) => usesTable(entity, table))
   if (chosen.length === 0) throw new Refusal('NOT_FOUND', `"${pipeline}" has no entity for ${table ?? 'any table'}.`)
   return [...new Set(chosen.map(({ agent }) => agent))]
 }
@@ -87,9 +88,7 @@ async function compared(
   let wellAt = Date.now()
   for (let waitMs = 10; ; waitMs = Math.min(1.5 * waitMs, 250)) {
     await setTimeout(waitMs)
-    const all = (await admin.call<Verification[]>('GET', path)).filter(({ source, target }) =>
-      [undefined, source, target].includes(table),
-    )
+    const all = (await admin.call<Verification[]>('GET', path)).filter((entity) => usesTable(entity, table))
     const open = all.filter(({ pending, report }) => pending === id || report?.id !== id)
     onProgress?.(agent, open, all.length)
     if (open.length === 0) {

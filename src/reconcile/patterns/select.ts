@@ -1,6 +1,6 @@
 /** Decides, with no I/O, which of the tables that a target's patterns match are followed. */
 import { type Table, type TableId, tableId } from '../../../sdk/index.js'
-import { matchesSource, mayWrite, namedEntities, patternEntity } from '../../config/patterns.js'
+import { matchesSource, namedEntities, patternEntity, writesTable } from '../../config/patterns.js'
 import type {
   EntitySpec,
   GuardedTable,
@@ -105,13 +105,13 @@ export function select(
       continue
     }
     const isBack = earlierNote(history, entity)?.cause === 'gone' && keepsOldRows(entity)
-    const obstacle = isBack
+    const refusal = isBack
       ? goneNote(selection, entity, true)
       : (sourceNote(selection, entity, table, sourceTables) ?? targetNote(selection, entity, table, targetTables))
     // The suspicion goes with any note, so that it outlasts the other table's entity and its note.
     const exposure = exposureNote(selection, entity, table, guarded, sourceTables)
     const twin = excludedTwin(table, sourceTables, history.matches, excluded)
-    if (obstacle) unfollowed.push({ ...obstacle, guarded: exposure?.guarded })
+    if (refusal) unfollowed.push({ ...refusal, guarded: exposure?.guarded })
     else if (exposure) unfollowed.push(exposure)
     else if (twin) unfollowed.push(twinNote(entity, twin, 'is excluded'))
     else followed.push(entity)
@@ -141,7 +141,7 @@ function candidates({ pipeline, target, history }: Selection, sourceTables: read
   // Within one database, `public.* -> public.copy_*` would go on to copy its own copies.
   const local = pipeline.targets.filter((other) => locationsOf(other).some((location) => source.includes(location)))
   const isOutput = (entity: EntitySpec): boolean =>
-    !history.started.has(entity.id) && local.some((other) => mayWrite(other, entity.source))
+    !history.started.has(entity.id) && local.some((other) => writesTable(other, entity.source))
   const present = sourceTables.flatMap((table) => {
     const entity = patternEntity(target, tableId(table))
     return entity && !isOutput(entity) ? { entity, table } : []

@@ -5,6 +5,7 @@ import type { PipelineSpec, Setup, TargetSpec } from '../../config/setup.js'
 import { targetStatus } from '../../runtime/target-status.js'
 import { isWaitingBehind } from '../../runtime/waiting-behind.js'
 import type { ApplyContext } from '../apply.js'
+import { AGENT_TIMEOUT_MS } from '../inspect.js'
 import { type HistoryOf, historyIn } from './history.js'
 import { matchPatterns } from './match.js'
 
@@ -12,7 +13,6 @@ const MIN_INTERVAL_MS = 2000
 const MAX_INTERVAL_MS = 30_000
 /** It rests this many times as long as a look takes, so that a large catalog is read less often. */
 const REST_FACTOR = 10
-const DISCOVERY_MS = 15_000
 
 const matchesText = ({ pipelines }: Setup): string => JSON.stringify(allMatches(pipelines))
 
@@ -48,7 +48,7 @@ export class PatternWatcher {
       if (signal.aborted || !setup || cluster?.isCurrent === false) continue
       const started = performance.now()
       try {
-        const looking = matchPatterns(setup, this.#historyUnder(setup), DISCOVERY_MS)
+        const looking = matchPatterns(setup, this.#historyUnder(setup), AGENT_TIMEOUT_MS)
         this.#looking = looking
         const next = await looking
         restMs = Math.min(MAX_INTERVAL_MS, Math.max(MIN_INTERVAL_MS, REST_FACTOR * (performance.now() - started)))
@@ -61,7 +61,7 @@ export class PatternWatcher {
   }
 
   #report(failure: string | undefined): void {
-    const message = failure && `New and dropped tables can't be taken up just now: ${failure}`
+    const message = failure && `New and dropped tables can't be picked up just now: ${failure}`
     if (message && failure !== this.#lastFailure) this.hub.log.warn(message)
     this.#lastFailure = failure
     for (const pipeline of this.hub.runtime.pipelines) pipeline.patternFailure = message

@@ -7,8 +7,10 @@
  *
  * An id begins with the time of the block's first row, so blocks sort by age.
  */
+
 import { hash } from 'node:crypto'
 import type { Operation, Position } from '../../../sdk/index.js'
+import { fnv1a } from '../../common/fnv1a.js'
 
 export const PARTS = ['block', 'index', 'size'] as const
 export const historyKey = (prefix: string, part: (typeof PARTS)[number], id = ''): string =>
@@ -65,13 +67,6 @@ export const keyDigest = (salt: string, text: string): string =>
 const FILTER_BYTES_PER_KEY = 2
 const PROBES = 3
 
-/** FNV-1a with a final mix. It runs for each delivered row, where the hashes of node:crypto would cost ten times as much. */
-function quickHash(text: string): number {
-  let value = 0x811c9dc5
-  for (let index = 0; index < text.length; index++) value = Math.imul(value ^ text.charCodeAt(index), 0x01000193)
-  return value
-}
-
 function bitOf(hashed: number, probe: number, bits: number): number {
   let value = Math.imul(hashed + probe, 0x9e3779b1)
   value = Math.imul(value ^ (value >>> 15), 0x85ebca6b)
@@ -82,7 +77,7 @@ export function filterOf(keys: Block['keys']): string {
   const filter = Buffer.alloc(Math.max(8, keys.length * FILTER_BYTES_PER_KEY))
   for (const key of keys) {
     if (key === null) continue
-    const hashed = quickHash(key)
+    const hashed = fnv1a(key)
     for (let probe = 0; probe < PROBES; probe++) {
       const bit = bitOf(hashed, probe, filter.length * 8)
       filter[bit >> 3] = (filter[bit >> 3] as number) | (1 << (bit & 7))
@@ -94,7 +89,7 @@ export function filterOf(keys: Block['keys']): string {
 /** False only if the block has none of these keys. */
 export function mayHold({ filter }: BlockIndex, keys: readonly string[]): boolean {
   const bytes = Buffer.from(filter, 'base64')
-  return keys.map(quickHash).some((hashed) => {
+  return keys.map(fnv1a).some((hashed) => {
     for (let probe = 0; probe < PROBES; probe++) {
       const bit = bitOf(hashed, probe, bytes.length * 8)
       if (((bytes[bit >> 3] as number) & (1 << (bit & 7))) === 0) return false
