@@ -45,13 +45,13 @@ interface AccessChange {
   readonly removedTokens?: Token[]
 }
 
-/** Users and tokens. All are in memory, so a verdict costs one hash and a change takes effect at once. */
+/** Users and tokens. All are in memory, so checking a token costs one hash and a change takes effect at once. */
 export class Access {
   readonly users = new Map<string, User>()
   readonly removedUsers = new Set<string>()
   readonly tokens = new Map<string, Token>()
   readonly #byHash = new Map<string, Token>()
-  /** It rises with each change, which ends the leases of all verdicts at once, in every thread. */
+  /** It rises with each change, which makes every thread check its cached tokens again. */
   readonly #revision = new Int32Array(new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT))
 
   readonly #mutex = oneAtATime()
@@ -134,14 +134,14 @@ export class Access {
     this.#byHash.set(token.hash, token)
   }
 
-  /** The principal, or why the token counts for nothing. */
+  /** Returns the caller, or a sentence that says why the token is not valid. */
   authenticate(secret: string): Principal | string {
     const token = this.#byHash.get(hashOf(secret))
     const user = token && this.users.get(token.owner)
     if (!token) return 'The token is unknown.'
     const state = tokenState(token)
     if (state !== 'active') return `The token is ${state}.`
-    return user ? { user, token } : "The token's owner is gone."
+    return user ? { user, token } : "The token's owner was removed."
   }
 
   authorizeAgent(secret: string, pipeline: string, agent: string): Verdict {

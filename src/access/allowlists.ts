@@ -2,9 +2,9 @@ import type { TokenInfo } from '../config/access-model.js'
 import type { PipelineSpec } from '../config/setup.js'
 
 /**
- * The allowlists that a declared token joins because it names no collection: those of its source that would otherwise be
- * empty. A stored token that names one counts even when it is revoked, or revoking it would let others in. But making one
- * later doesn't put `own` out.
+ * A declared token that names no collection joins those allowlists of its source that would otherwise be empty. This returns them.
+ * An allowlist is not empty if a `stored` token names it, even a revoked one, since revoking a token must not let others in.
+ * Once the declared token (`own`) has joined an allowlist, it stays on it when such a token is made later.
  */
 export function joinedAllowlists(
   { source }: PipelineSpec,

@@ -69,7 +69,7 @@ export class Management {
 
   async addUser({ name, role, password }: { name: string; role: UserRole; password?: string }): Promise<void> {
     this.#mayTouch(role)
-    if (this.access.users.has(name)) throw new Refusal('CONFLICT', `The user "${name}" exists.`)
+    if (this.access.users.has(name)) throw new Refusal('CONFLICT', `The user "${name}" exists already.`)
     await this.access.save({
       users: [
         { name, role, createdAt: new Date().toISOString(), passwordHash: password && (await hashPassword(password)) },

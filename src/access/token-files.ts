@@ -40,7 +40,9 @@ export async function createDeclaredTokens(
       if (findDeclared(access, pipeline.name, declared.name)) continue
       const { token, secret } = mintToken(declaredRequest(pipeline, declared), access.defaultOwner)
       if (existsSync(declared.outputFile))
-        log.warn(`${declared.outputFile} gets a new token, and the one in it no longer works here.`)
+        log.warn(
+          `${declared.outputFile} is being overwritten with a new token, since this hub doesn't know the one in it.`,
+        )
       await writeTokenFile(declared.outputFile, secret, token)
       await access.save({ tokens: [{ ...token, outputFile: declared.outputFile }] })
     }

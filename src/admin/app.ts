@@ -99,7 +99,7 @@ function createApp(control: Control, plugins: Iterable<Plugin>, log: Logger, red
     })
   }
 
-  app.notFound(() => problem(404, 'NOT_FOUND', 'There is no such route.'))
+  app.notFound(() => problem(404, 'NOT_FOUND', 'There is no such route. /openapi.json lists them.'))
   app.onError((error) => {
     const detail = redact(errorMessage(error))
     if (error instanceof Refusal) {

@@ -29,7 +29,7 @@ export function authorize(
   if (typeof principal === 'string') throw new Refusal('UNAUTHORIZED', principal)
   const denial = adminDenial(principal, route.access)
   if (denial) throw new Refusal('FORBIDDEN', denial)
-  // A node that is out of touch may have missed a revocation. It still says what is wrong.
+  // A node that has lost its database may have missed a revocation. It serves only status routes, which show the outage.
   const away = route.access === 'monitor' ? undefined : cluster?.outage()
   if (away) throw new Refusal('CLUSTER_UNAVAILABLE', away)
   const pipeline = (!route.wholeHub && req.param('pipeline')) || ''

@@ -70,7 +70,7 @@ export const pipelineRoutes: Route[] = [
       const name = String(given.name ?? '')
       await call.edit(call.force, (setup) => {
         const taken = setup.pipelines.some((other) => other.name.toLowerCase() === name.toLowerCase())
-        if (taken) throw new Refusal('CONFLICT', `The pipeline "${name}" exists.`)
+        if (taken) throw new Refusal('CONFLICT', `The pipeline "${name}" exists already. Choose another name.`)
         const original = call.query('copyOf')
         return saving(setup, { ...given, name }, original && call.runtime.pipeline(original).spec.written)
       })

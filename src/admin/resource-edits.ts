@@ -30,7 +30,7 @@ export class ResourceEdits {
     return found
   }
 
-  /** With `unentered`, a secret may be the mask, which stands until a person enters it. */
+  /** With `unentered`, a secret may be given as the mask, and counts as missing until a person enters it. */
   create(items: readonly Pick<Resource, 'kind' | 'value'>[], unentered = false): Edit & { readonly ids: string[] } {
     const added = items.map(({ kind, value }) =>
       this.#read(kind, this.#withFreeId(kind, value), unentered ? value : undefined),
@@ -41,7 +41,7 @@ export class ResourceEdits {
     return { ...this.#storing([...this.#stored(), ...added]), ids: added.map(({ id }) => id) }
   }
 
-  /** A resource keeps its id when it is renamed, and must not keep a newcomer from taking its old name. */
+  /** A resource keeps its id when it is renamed, so a new one with its old name gets an id with a number added. */
   #withFreeId(kind: string, value: unknown): unknown {
     if (!isRecord(value) || value.id !== undefined) return value
     const { schema, idOf } = this.#kind(kind)

@@ -1,7 +1,7 @@
 import { Refusal } from '../common/refusal.js'
 import type { Call } from './route.js'
 
-/** It covers the secrets too, so it is keyed. */
+/** The stored value has secrets in it, so the tag is a keyed hash, against which nobody can test a guess. */
 const etagOf = ({ state }: Call, stored: unknown): string => `"${state.sealer.digest(stored).slice(0, 22)}"`
 
 /** A JSON response with the `ETag` of what is stored. */

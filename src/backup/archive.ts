@@ -36,7 +36,7 @@ function encode(kind: number, name: string, value: Uint8Array = new Uint8Array()
 }
 
 /**
- * The queues are fixed before the store. A queue forgets a row only after the store has a checkpoint past it,
+ * The queues' snapshots are taken before the store's. A queue forgets a row only after the store has a checkpoint past it,
  * so the copy's queues hold all that its checkpoints need.
  */
 export async function backupStream(dataDir: DataDir): Promise<Readable> {

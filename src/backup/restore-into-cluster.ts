@@ -63,8 +63,8 @@ export async function restoreIntoCluster(
 }
 
 /**
- * A source's own databases move as they are, and it reads other ones in a cluster. So it throws if a row waits in them,
- * and returns the loss of those that are kept for a replay.
+ * A cluster keeps its queues in other tables than a single machine does, so no queued row moves. This throws if a row is
+ * undelivered, and returns the loss of those that are only kept for a replay.
  */
 async function rowsLeftBehind(
   file: string,

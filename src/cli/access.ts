@@ -52,11 +52,11 @@ function addTokens(token: Command): void {
     .option('--pipeline <name>', 'limit it to PIPELINE or PIPELINE/AGENT; may be given more than once', collect)
     .option(
       '--collection <name>',
-      'confine it to this collection, whose allowlist it joins; may be given more than once',
+      'limit it to this collection, and add it to that allowlist; may be given more than once',
       collect,
     )
-    .option('--expires-in-days <days>', 'default: never', parseNumber)
-    .option('--owner <user>', 'default: admin')
+    .option('--expires-in-days <days>', 'how long it works (default: for ever)', parseNumber)
+    .option('--owner <user>', 'the user whose role limits it (default: admin)')
     .option('--json', 'print JSON')
     .action(async (name: string, { scope, pipeline, collection, expiresInDays, owner, json }: CreateOptions, self) => {
       const scopes = pipeline
@@ -78,7 +78,7 @@ function addTokens(token: Command): void {
     })
 
   command(token, 'revoke <id>', 'make a token stop working', 'courier token revoke tok_0123456789abcdef')
-    .addOption(forceOption("go on although it is the CLI's own token"))
+    .addOption(forceOption("revoke it even if it is the CLI's own token"))
     .action(async (id: string, options: { force?: Force }, self) => {
       await forcing(options.force, (force) => hubOf(self).tokens.revoke(id, { force }))
       console.log(`Revoked ${id}.`)
@@ -87,7 +87,7 @@ function addTokens(token: Command): void {
   command(
     token,
     'rotate <id>',
-    'replace a token, keeping the old one for an overlap',
+    'replace a token; the old one works for a while longer',
     'courier token rotate tok_0123456789abcdef',
   )
     .option('--overlap-hours <hours>', 'how long the old one still works', parseNumber, 24)
@@ -105,7 +105,7 @@ async function passwordOf({ passwordStdin }: { passwordStdin?: boolean }): Promi
 
 function addUsers(user: Command): void {
   command(user, 'add <name>', 'add a user', 'courier user add ada --role MANAGER')
-    .addOption(new Option('--role <role>', ROLES.join(', ')).default('VIEWER'))
+    .addOption(new Option('--role <role>', `one of ${ROLES.join(', ')}`).default('VIEWER'))
     .option(...PASSWORD_STDIN)
     .action(async (name: string, options: { role: UserRole; passwordStdin?: boolean }, self) => {
       await hubOf(self).users.add({ name, role: options.role, password: await passwordOf(options) })

@@ -17,13 +17,13 @@ function parseSetting(text: string, earlier: Record<string, string> = {}): Recor
 }
 
 export function addCleanup(program: Command): void {
-  command(program, 'cleanup', 'list the slots, publications and triggers that this hub does not use', 'courier cleanup')
-    .argument('[names...]', 'drop these, as they are listed')
+  command(program, 'cleanup', 'list or drop unused replication slots, publications and triggers', 'courier cleanup')
+    .argument('[names...]', 'drop these, by the names in the list')
     .option('--plugin <name>', "look in one database of this plugin, and not in the pipelines' sources")
     .option('--set <key=value>', "a setting of that database's source, such as path=old.db", parseSetting)
     .option('--json', 'print JSON')
     .action(async (drop: string[], { plugin, set, json }: CleanupOptions, self: Command) => {
-      if (set && !plugin) self.error('--set needs --plugin.')
+      if (set && !plugin) self.error('error: --set needs --plugin.')
       const report = await hubOf(self).cleanup({ drop, plugin, config: set })
       print(report, json, () => describe(report, drop.length > 0))
       for (const error of json ? [] : report.errors) console.error(printable(error))

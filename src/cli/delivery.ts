@@ -33,13 +33,13 @@ export function addDeliveryCommands(program: Command): void {
       '--since <time>',
       'replay what an HTTP Source has retained, from a time with its zone or a duration such as 2h',
     )
-    .option('--prune', 'wait for the copy, count the rows that only the target has, and then delete them')
+    .option('--prune', 'after the copy, count and delete the rows that only the target has')
     .action(resync)
 
   command(
     program,
     'accept',
-    'clear a diverged or replaced-target error, and change no row',
+    'go on with a target that has diverged or was replaced; changes no row',
     'courier accept intake/db main.orders',
   )
     .argument(...TARGET)

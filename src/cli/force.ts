@@ -2,13 +2,13 @@ import { Option } from 'commander'
 import { type Force, Refusal } from '../index.js'
 import { printable } from './output.js'
 
-/** Losses that still grow get a consent with no count, so a few rounds always do unless new ones keep coming. */
+/** A loss that keeps growing gets a consent with no count, so a few rounds are enough unless new losses keep coming. */
 const MAX_ROUNDS = 5
 
 export const forceOption = (description: string): Option =>
-  new Option('--force [id]', `${description}; with a refusal's id, only for what that listed`)
+  new Option('--force [id]', `${description}; with the id that a refusal printed, agree only to what it listed`)
 
-/** Runs a change with its `--force`. A bare one agrees to each loss by its id, so all that it loses is printed. */
+/** Runs a change with its `--force`. With no id, it takes the id from the refusal and tries again, so that it can print each loss. */
 export async function forcing<T>(force: Force | undefined, change: (force?: Force) => Promise<T>): Promise<T> {
   if (force !== true) return change(force)
   let agreed: Refusal | undefined

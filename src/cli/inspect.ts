@@ -40,7 +40,7 @@ export function addInspectCommands(program: Command): void {
   command(
     program,
     'discover <agent>',
-    "list an agent's tables and columns; changes nothing",
+    'list the tables of a source or target, given as [PIPELINE/]NAME',
     'courier discover intake/source',
   )
     .option('--json', 'print JSON')

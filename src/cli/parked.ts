@@ -28,7 +28,7 @@ export function addParked(program: Command): void {
     .argument(...TARGET)
     .option('--table <table>', 'only the rows of this source or target table')
     .option('--key <column=value>', 'only the rows with this key; once for each of its columns', collect)
-    .option('--offset <count>', 'leave out this many rows', parseCount)
+    .option('--offset <count>', 'skip this many rows', parseCount)
     .option('--limit <count>', 'list at most this many rows', parseCount)
     .option('--json', 'print JSON')
     .action(list)

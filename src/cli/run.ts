@@ -14,12 +14,12 @@ interface RunOptions {
   readonly logLevel: LogOptions['level']
 }
 
-const FORCE = 'go on although undelivered rows would be lost or reordered, or an entity would stop'
+const FORCE = 'apply the file even if undelivered rows would be lost or reordered, or an entity would stop'
 
 export function addRun(program: Command): void {
-  command(program, 'run', 'run the hub until it is interrupted', 'courier run --log-level debug')
+  command(program, 'run', 'run the server (the hub) until it is interrupted', 'courier run --log-level debug')
     .addOption(forceOption(FORCE))
-    .option('--accept-loss', 'go on past damaged or missing data, without the rows that it held')
+    .option('--accept-loss', 'start despite damaged or missing data, and give up the rows that it held')
     .addOption(new Option('--log-level <level>', 'what to log').choices(LOG_LEVELS).default('info'))
     .action((options: RunOptions, self) => run(configFileOf(self), options))
 

@@ -35,7 +35,7 @@ export function addTransferCommands(program: Command): void {
     "put a backup into an empty data folder, or a cluster's empty database",
     'courier restore monday.backup',
   )
-    .addOption(forceOption('move into a cluster although retained rows stay behind'))
+    .addOption(forceOption('move into a cluster even if retained rows stay behind'))
     .action(async (file: string, options: { force?: Force }, self) => {
       const place = await forcing(options.force, (force) =>
         restore({ configFile: configFileOf(self) }, file, { force }),
@@ -57,10 +57,10 @@ export function addTransferCommands(program: Command): void {
     'courier import petstore.yaml --name pets',
   )
     .option('--name <name>', "the collection's name (default: from the document's title)")
-    .option('--base-url <url>', "default: the document's first server")
+    .option('--base-url <url>', "the API's address (default: the document's first server)")
     .option(
       '--only <operations>',
-      'operationIds, paths or "VERB path", with commas and *',
+      'import only these: operationIds, paths or "VERB path", separated by commas; * matches any text',
       (text, earlier: string[] = []) => [...earlier, ...text.split(',').filter(Boolean)],
     )
     .option('--list', 'show the operations and their endpoints, and add nothing')

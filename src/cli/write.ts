@@ -36,7 +36,7 @@ async function write(
   let resumeAt = Number.POSITIVE_INFINITY
   const summary = (): string => {
     const { written, passedOver, failed } = writer.counts
-    return `${written} written, ${passedOver} passed over, ${failed + unreadable} failed${unsent > 0 ? ` (${unsent} of them by the stop)` : ''}`
+    return `${written} written, ${passedOver} passed over, ${failed + unreadable} failed${unsent > 0 ? ` (${unsent} of them because the job stopped)` : ''}`
   }
   const progress = setInterval(
     () => (live ? process.stderr.write(`\r${summary()}`) : say(summary())),
@@ -88,7 +88,7 @@ async function write(
   if (failure && unsent === 0) say(errorMessage(failure))
   if (failure && read > 0) say(`Stopped. To resume: --skip ${Math.max(skip, Math.min(resumeAt, read))}`)
   if (lastDone > resumeAt)
-    say(`That sends again the records up to number ${lastDone + 1} which were written meanwhile.`)
+    say(`Some records up to number ${lastDone + 1} were written already, and resuming sends those again.`)
   console.log(`${summary()}.`)
   if (failure || writer.counts.failed + unreadable > 0) process.exitCode = 1
 }

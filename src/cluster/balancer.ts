@@ -10,7 +10,7 @@ export interface LanePlacement extends Placeable {
 
 const REPORT_MS = 200
 
-/** From now on, after each beat. Returns once the others know of this node. */
+/** Balances the lanes after each heartbeat from now on. Returns once the other nodes know of this one. */
 export function keepBalanced(node: ClusterNode, placements: () => readonly LanePlacement[]): Promise<void> {
   const { membership, leases } = node
   let reportAt = 0
@@ -30,7 +30,7 @@ async function balance(node: ClusterNode, placements: readonly LanePlacement[]):
   const wanted = new Set(Object.entries(view.nodes).flatMap(([id, { wants = [] }]) => (id === term.id ? [] : wants)))
   const serving = Object.keys(view.nodes).filter((id) => view.nodes[id]?.config)
   const plan = place(serving, placements, (lane) => view.leases[lane]?.node)
-  // Nodes that serve different configurations have different seats, and would not agree on the plan.
+  // Nodes that serve different configurations have different lanes, and would not agree on the plan.
   const agreed = node.isCurrent && others.every(({ config }) => config === membership.announced.config)
 
   for (const lease of leases.held.values()) {

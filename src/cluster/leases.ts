@@ -11,7 +11,7 @@ export class Lease {
   ending = false
   /** Stops what runs under it, before it is given up. */
   vacate: (() => Promise<void>) | undefined
-  /** What the other nodes show of that. */
+  /** Returns the status of what runs under it, for the other nodes to show. */
   report: (() => unknown) | undefined
   readonly database: ClusterDatabase
 
@@ -30,7 +30,7 @@ export class Lease {
   }
 }
 
-/** Reports are not logged, so a promoted standby has none until they are sent again. */
+/** The table of reports is unlogged, so a promoted standby has none until they are sent again. */
 const RESEND_MS = 5000
 
 /** The leases that this node holds. */

@@ -23,7 +23,7 @@ export interface NodeState {
   readonly wants?: readonly string[] | undefined
 }
 
-/** The cluster as of a node's last beat. */
+/** The cluster as of a node's last heartbeat. */
 export interface View {
   /** By id. */
   readonly nodes: Readonly<Record<string, NodeState>>
@@ -32,12 +32,12 @@ export interface View {
   readonly config: string | null
 }
 
-/** The part of its lease for which a node trusts it. The rest is for its writes to be given up in. */
+/** A node uses only this share of its lease's time, which leaves the rest for aborting its writes. */
 const TRUSTED = 0.8
 const MAX_BEAT_MS = 500
 const RETRY_MS = 100
 
-/** One unbroken membership, which all of a node's leases hang on. A node that was away comes back in a new one. */
+/** One unbroken period of membership. A node's leases all end with it, and a node that has lost contact joins again in a new one. */
 export class Term {
   readonly id: string = randomUUID()
   readonly #ended = new AbortController()
@@ -76,7 +76,7 @@ export class Term {
 export class Membership {
   view: View = { nodes: {}, leases: {}, access: null, config: null }
   term = new Term()
-  /** Why the last beat failed, if it did. */
+  /** Why the last heartbeat failed, if it did. */
   failure: string | undefined
   readonly #closed = new AbortController()
   readonly #beaten = new Signal()
@@ -107,7 +107,7 @@ export class Membership {
     if (JSON.stringify(before) !== JSON.stringify(this.announced)) this.#hurry.abort()
   }
 
-  /** Returns once what was said is stored, and the view is newer than the call. */
+  /** Returns once what was announced is stored, and the view is newer than the call. */
   async refresh(): Promise<void> {
     const next = this.#beats.begun + 1
     this.#hurry.abort()
@@ -115,7 +115,7 @@ export class Membership {
     this.#requireTerm(this.term)
   }
 
-  /** Asks after each beat. Throws if this node falls out of the cluster meanwhile. */
+  /** Tests the condition after each heartbeat. Throws if this node falls out of the cluster meanwhile. */
   async until(condition: () => boolean | Promise<boolean>): Promise<void> {
     const { term } = this
     await this.refresh()
@@ -127,10 +127,10 @@ export class Membership {
 
   #requireTerm(term: Term): void {
     if (term.lasts() && this.failure === undefined) return
-    throw new Refusal('CLUSTER_UNAVAILABLE', this.failure ?? 'This node was out of touch with its cluster. Try again.')
+    throw new Refusal('CLUSTER_UNAVAILABLE', this.failure ?? 'This node had lost contact with its cluster. Try again.')
   }
 
-  /** Runs `step` after each beat, until the membership closes. */
+  /** Runs `step` after each heartbeat, until the membership closes. */
   each(step: () => unknown): void {
     const { signal } = this.#closed
     const loop = async (): Promise<void> => {
@@ -139,7 +139,8 @@ export class Membership {
         try {
           await step()
         } catch (error) {
-          if (!signal.aborted && this.failure === undefined) this.log.warn(`In the cluster: ${errorMessage(error)}`)
+          if (!signal.aborted && this.failure === undefined)
+            this.log.warn(`A cluster task failed, and will be retried: ${errorMessage(error)}`)
         }
         if (seen === this.#beats.ended) await this.#beaten.wait(signal)
       }
@@ -153,7 +154,7 @@ export class Membership {
       const number = ++this.#beats.begun
       const failure = await this.#beat().then(
         () => undefined,
-        (error) => `The cluster's database is away: ${errorMessage(error)}`,
+        (error) => `The cluster's database is unavailable: ${errorMessage(error)}`,
       )
       if (failure && !this.failure) this.log.error(failure)
       if (this.failure && !failure) this.log.info("The cluster's database is back.")
@@ -192,6 +193,10 @@ export class Membership {
     const sql = "WITH gone AS (DELETE FROM nodes WHERE id = $1) SELECT pg_notify('courier', 'nodes')"
     await this.connections
       .call(sql, [this.term.id])
-      .catch((error) => this.log.warn(`Leaving failed: ${errorMessage(error)}`))
+      .catch((error) =>
+        this.log.warn(
+          `This node could not leave the cluster, so its lanes move once its leases expire: ${errorMessage(error)}`,
+        ),
+      )
   }
 }

@@ -14,7 +14,7 @@ import { Membership, type Term } from './membership.js'
 /** Held for every change to the hub. No lane has this name, since theirs hold a slash. */
 export const CHANGE_LEASE = 'change'
 
-const LAPSED = "The cluster's database is away, or too slow to renew this node's lease."
+const LAPSED = "The cluster's database is unavailable, or too slow to renew this node's lease."
 const CATCHING_UP = 'This node is catching up with its cluster.'
 
 export interface NodeStatus {
@@ -24,7 +24,7 @@ export interface NodeStatus {
   /** It is the node that serves this request. */
   readonly self: boolean
   readonly lanes: number
-  /** Why it accepts nothing, if it doesn't. */
+  /** Why it can't accept rows. Absent while it can. */
   readonly trouble?: string | undefined
 }
 
@@ -82,14 +82,14 @@ export class ClusterNode {
     return this.#change !== undefined
   }
 
-  /** Why it may have missed a revocation, if it may. */
+  /** Why this node's users and tokens may be out of date, or undefined if they are current. */
   outage(): string | undefined {
     const { failure, term } = this.membership
     if (failure || !term.lasts()) return failure ?? LAPSED
     return this.#caughtUp.access === term ? undefined : CATCHING_UP
   }
 
-  /** Why it must accept nothing just now, if it mustn't. */
+  /** Why this node must refuse requests just now, or undefined if it can serve them. */
   unavailableReason(): string | undefined {
     const { term, announced } = this.membership
     const outage = this.outage()
@@ -130,7 +130,7 @@ export class ClusterNode {
         Object.values(membership.view.nodes).every(({ access }) => access === membership.view.access),
       )
     }
-    // The change is stored, and reaches the others with their next beat if not before.
+    // The change is stored, and reaches the others with their next heartbeat if not before.
     let following = false
     this.#access = await Access.load({ ...this.store, write }, async () =>
       following ? spread().catch(() => {}) : undefined,

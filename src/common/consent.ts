@@ -14,7 +14,7 @@ export interface Loss {
   readonly rows?: number | undefined
 }
 
-/** A refusal has the code of the first of these that it lists. */
+/** The advice for each kind of loss. A refusal with several kinds has the code that comes first here. */
 const REMEDIES: Readonly<Record<LossCode, string | undefined>> = {
   WOULD_LOCK_OUT: undefined,
   WOULD_MOVE_SECRETS: undefined,

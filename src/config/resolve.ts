@@ -168,7 +168,7 @@ class Resolver {
     )
     this.#refuseDuplicates([source, ...targets].map((agent) => [agent.name, [...agent.path, 'name']]))
     if (path[0] === STORED && tokens.length > 0)
-      this.#report(sourcePath, 'Only the configuration file has "tokens". Use /api-tokens.')
+      this.#report(sourcePath, 'Only the configuration file can declare "tokens". Make them with POST /api-tokens.')
     return [{ name: config.name, path, written: given, source: { ...source, tokens }, targets }]
   }
 

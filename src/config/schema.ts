@@ -82,7 +82,8 @@ export const entitySchema = {
     columns: {
       type: 'object',
       additionalProperties: columnRule,
-      description: 'Target column to source column, to a rule, or to `null` to leave it unmapped.',
+      description:
+        'For each target column: a source column, a [rule](configuration.md#columns), or `null` to leave it unmapped.',
     },
     each: {
       type: 'string',
@@ -94,27 +95,27 @@ export const entitySchema = {
       minItems: 1,
       uniqueItems: true,
       items: { type: 'string', minLength: 1 },
-      description: "The target columns that address a row. Default: the table's key, or for a new table the source's.",
+      description: "The target columns that identify a row. Default: the table's key, or for a new table the source's.",
     },
     otherColumns: {
       type: 'string',
       enum: ['match', 'skip'],
-      description: "Whether the source columns that `columns` doesn't mention are copied by name, or left out.",
+      description:
+        "`match` copies the source columns that `columns` doesn't mention by name, and `skip` leaves them out.",
     },
     operations: {
       type: 'array',
       minItems: 1,
       items: { enum: ['Insert', 'Update', 'Delete'] },
       default: ['Insert', 'Update', 'Delete'],
-      description:
-        'Which of `Insert`, `Update` and `Delete` pass. Default: all, or Delete for an endpoint that only deletes.',
+      description: 'The kinds of change to deliver. Default: all, or Delete for an endpoint that only deletes.',
     },
     filter: {
       type: ['array', 'string'],
       minLength: 1,
       items: condition,
       default: [],
-      description: 'An [expression](mapping.md), or conditions that must all hold.',
+      description: 'The rows to deliver: an [expression](mapping.md), or conditions that must all hold.',
     },
     snapshot: { type: 'boolean', default: true, description: 'Copy the existing rows first, as Inserts.' },
     version: {
@@ -125,12 +126,13 @@ export const entitySchema = {
       type: 'string',
       enum: ['report', 'delete', 'keep'],
       default: 'report',
-      description: 'What happens to target rows that the source no longer has, where no Delete was seen.',
+      description:
+        'What to do with [target rows that the source lacks](verify.md#extra-rows), as after a `TRUNCATE`: `report` (the default), `delete` or `keep`.',
     },
     lane: {
       ...name,
       default: 'main',
-      description: `The lane, whose entities share one order. ${name.description}`,
+      description: `Entities in one lane are delivered in one order. ${name.description}`,
     },
   },
 } as const
@@ -145,9 +147,14 @@ const deliverySchema = {
       minimum: 1,
       maximum: 1024,
       default: 1,
-      description: "Writes under way in each lane. 1 keeps the lane's whole order; more keeps order per key.",
+      description:
+        'How many writes each lane may have under way. At 1 all changes stay in order, and above 1 those with the same key do.',
     },
-    rateLimit: { type: 'number', exclusiveMinimum: 0, description: 'Writes a second, retries included.' },
+    rateLimit: {
+      type: 'number',
+      exclusiveMinimum: 0,
+      description: 'The most writes a second to this target, retries included.',
+    },
     retry: {
       type: 'object',
       additionalProperties: false,
@@ -161,13 +168,13 @@ const deliverySchema = {
     onRejected: {
       enum: ['retry', 'park'],
       default: 'retry',
-      description: 'Whether a rejected row is tried again for ever, or set aside with the later changes of its key.',
+      description: 'Whether a rejected row blocks its lane and is retried, or is parked so that other rows go on.',
     },
     maxParked: {
       type: 'integer',
       minimum: 1,
       default: 10000,
-      description: 'Past this many parked and held rows, the lane stops instead.',
+      description: 'The most parked and held rows in a lane. At this number, the next one blocks the lane.',
     },
   },
 } as const
@@ -188,14 +195,19 @@ export const tokensSchema = {
         description:
           'Where it is written (mode 0600), as JSON with `token`, `tokenId`, `name`, `pipelineId` and `agentId`.',
       },
-      expiresInDays: { type: 'number', exclusiveMinimum: 0, maximum: 36500, description: 'Counted from its creation.' },
+      expiresInDays: {
+        type: 'number',
+        exclusiveMinimum: 0,
+        maximum: 36500,
+        description: 'How many days after its creation it expires.',
+      },
       collections: {
         type: 'array',
         items: { type: 'string' },
         default: [],
-        description: 'The only collections that it may call. It joins their allowlists.',
+        description: 'The collections that it is limited to. It is added to their allowlists.',
       },
-      description: { type: 'string', description: 'For people.' },
+      description: { type: 'string', description: 'A note for people, which the hub ignores.' },
     },
   },
 } as const
@@ -256,7 +268,7 @@ const clusterSchema = {
       maximum: 600000,
       default: 5000,
       description:
-        "How long a silent node keeps its lanes, and how long a statement may take in the cluster's database.",
+        "How long a node that stops responding keeps its lanes. It is also the timeout of each statement in the cluster's database.",
     },
   },
 } as const
@@ -279,7 +291,13 @@ export const hubSchema = {
       properties: {
         enabled: { type: 'boolean', default: true, description: 'Whether the admin API is served. The CLI needs it.' },
         host: { type: 'string', minLength: 1, default: '127.0.0.1', description: 'The address to listen on.' },
-        port: { type: 'integer', minimum: 0, maximum: 65535, default: 1717, description: '0 takes any free port.' },
+        port: {
+          type: 'integer',
+          minimum: 0,
+          maximum: 65535,
+          default: 1717,
+          description: 'The port to listen on. 0 takes any free one.',
+        },
         tls: {
           type: 'object',
           required: ['keystorePath'],
@@ -318,6 +336,7 @@ export const hubSchema = {
         'The URL of a [proxy](http-target.md#proxies) for outbound HTTP, or `env` for `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.',
     },
     masking: {
+      description: 'The columns whose values the hub [never shows](configuration.md#masking).',
       type: 'object',
       additionalProperties: false,
       default: {},
@@ -331,6 +350,7 @@ export const hubSchema = {
       },
     },
     history: {
+      description: 'How much [history](trace.md#the-history) the hub keeps for `courier trace`.',
       type: 'object',
       additionalProperties: false,
       default: {},
@@ -359,7 +379,7 @@ export const hubSchema = {
       additionalProperties: { type: 'object', additionalProperties: { type: 'array', items: { type: 'object' } } },
       default: {},
       description:
-        "Definitions that belong to no agent's `config`, by plugin and kind, as `courier export` writes them.",
+        "Collections and endpoints that are defined outside any agent's `config`, by plugin and kind. `courier export` writes those of the console here.",
     },
     access: accessSchema,
   },

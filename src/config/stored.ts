@@ -10,7 +10,7 @@ export interface Stored {
 
 export interface Edit {
   readonly stored: Stored
-  /** What was saved. An error there is the caller's mistake; one elsewhere is something that it would break. */
+  /** The path of what was saved. An error under it is the caller's mistake, and one elsewhere is something that the edit would break. */
   readonly path: Path
   /** What the edit itself drops. */
   readonly losses?: readonly Loss[]

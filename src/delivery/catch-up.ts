@@ -3,8 +3,9 @@ import { type Job, keysOf } from './job.js'
 import type { ParkedEntry } from './parking.js'
 
 /**
- * Pure. Whether a change leaves nothing to be done for a row that was parked during the catch-up after a snapshot. Then it takes that row's
- * place, and is sent at once. If it were held, a cascading Delete could pass it, or folding could drop a step of a swap.
+ * Pure. Whether a change makes obsolete a row that was parked during the catch-up after a snapshot. Such a change replaces the
+ * parked row and is sent at once. If it were held instead, a cascading Delete could overtake it, or a replay of only the newest
+ * states could drop one step of a swap of unique values.
  */
 export function supersedes(job: Job, entry: ParkedEntry): boolean {
   const { destination, writes } = job

@@ -12,7 +12,7 @@ export interface Child {
 }
 
 export interface Link {
-  /** The store's key for the parent's id. */
+  /** The key under which the store has the parent's id. */
   readonly parent: string
   readonly id: string
 }

@@ -8,7 +8,7 @@ import { groupedWrite } from './shared-runs.js'
  * - `rejected`: waits for a person.
  * - `overlap`: was rejected during a snapshot or the catch-up after it, and is retried once the stream has caught up.
  * - `held`: is sent as soon as no parked row stands before it on any of its keys.
- * - `discarded`: is kept, unseen, until the checkpoint has passed it, or the source would give it again.
+ * - `discarded`: is hidden, but kept until the checkpoint has passed it, since the source would otherwise give it again.
  */
 export type ParkedState = 'rejected' | 'overlap' | 'held' | 'discarded'
 
@@ -41,7 +41,7 @@ export interface ParkedEntry {
 type Patch = Omit<Partial<ParkedEntry>, 'number' | 'entity' | 'id' | 'order' | 'keys' | 'parkedAt'>
 
 interface StoredEntry extends ParkedEntry {
-  /** As the source gave it, so that a replay follows the definitions of its day. */
+  /** As the source gave it, so that a replay can use the mapping that is current then. */
   readonly change: unknown
 }
 

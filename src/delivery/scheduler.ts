@@ -166,7 +166,7 @@ export class Scheduler<Progress> {
     this.#launch()
   }
 
-  /** Returns when the slots have finished, in order, or on stop. `failed` is that of a try that has been made. Never throws. */
+  /** Returns when the entries have finished, in order, or on stop. `failed` is that of a try that has been made. Never throws. */
   async #deliver(
     entries: readonly WindowEntry<Progress>[],
     place: Place,
@@ -287,7 +287,7 @@ export class Scheduler<Progress> {
     if (error instanceof AwaitsParent) return { error }
     for (const job of jobs) countTry(job, (error as Partial<AgentError> | undefined)?.status)
     this.#slowDown(error, generation)
-    this.options.tried(jobs, performance.now() - started, error ?? 'The target threw nothing.')
+    this.options.tried(jobs, performance.now() - started, error ?? 'The write failed, and the target gave no error.')
     return { error }
   }
 

@@ -1,7 +1,7 @@
 import { oneAtATime } from '../../sdk/kit/index.js'
 import type { Store } from '../store/store.js'
 
-/** Returns a function that settles as a run of `task` does which starts after the call. Calls during one run share the next. */
+/** Returns a function that runs `task` and waits for it. All calls that come during one run share a single further run. */
 export function sharedRuns(task: () => Promise<void>): () => Promise<void> {
   const mutex = oneAtATime()
   let next: Promise<void> | undefined

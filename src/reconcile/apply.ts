@@ -35,7 +35,7 @@ export interface ApplyContext extends SwitchContext {
   readonly plugins: readonly Plugin[]
 }
 
-/** Validates, checks the backlog and swaps. If it throws before the swap is stored, nothing has changed. Returns its warnings. */
+/** Validates a configuration, checks that it loses no row, and switches to it. If it throws before that is stored, nothing has changed. Returns its warnings. */
 export async function applyChange(hub: ApplyContext, candidate: Candidate): Promise<string[]> {
   const { document, setup, consent } = candidate
   const { runtime, cluster, state, access, log, plugins } = hub

@@ -20,7 +20,7 @@ import { placed, preflight } from './preflight.js'
 export interface CheckReport {
   /** The hub would refuse the configuration. */
   readonly faults: string[]
-  /** Agents that can't be reached, or whose other side lacks something. */
+  /** Agents that can't be reached, or whose database or API lacks something. */
   readonly outages: string[]
   /** What may block a lane later, tables that will be waited for, and columns and tables that will not be copied. */
   readonly warnings: string[]

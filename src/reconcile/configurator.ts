@@ -22,7 +22,7 @@ import { patternWarnings } from './patterns/notes.js'
 import { type Candidate, DISCOVERY_MS, type Resolved } from './validate.js'
 
 const OUTDATED_FILE =
-  "The cluster has moved on from this node's configuration file, and the node runs the cluster's. To make this file the cluster's again: courier reload"
+  'This node has an earlier configuration file of the cluster, so it runs the current one instead. To go back to this file, run "courier reload".'
 
 /** Makes the hub's file, what the admin API has stored, and a cluster's file into the configuration that runs. */
 export class Configurator {

@@ -29,7 +29,7 @@ export class Follower {
     private readonly redact: Redact,
   ) {}
 
-  /** From now on, after each beat. Its tasks are not awaited, since the mutex's holder may be stopping the node. */
+  /** Looks for work after each heartbeat from now on. Its tasks are not awaited, since the mutex's holder may be stopping the node. */
   keepUp(lock: HubLock): void {
     const { node } = this
     const whenever = (isDue: () => boolean, task: () => Promise<void>): void => {
@@ -37,7 +37,10 @@ export class Follower {
       node.membership.each(() => {
         if (running || !isDue()) return
         running = task()
-          .catch((error) => node.outage() ?? this.hub.log.warn(`In the cluster: ${errorMessage(error)}`))
+          .catch(
+            (error) =>
+              node.outage() ?? this.hub.log.warn(`A cluster task failed, and will be retried: ${errorMessage(error)}`),
+          )
           .finally(() => {
             running = undefined
           })
@@ -81,7 +84,7 @@ export class Follower {
       const reason = this.redact(errorMessage(error))
       if (reason !== membership.announced.refuses?.reason)
         log.error(`This node can't serve the cluster's configuration: ${reason}`)
-      // A proposal is rolled back for its sake. What is stored stands, and it must not go on under anything else.
+      // A proposal that this node refuses is rolled back. A stored configuration is not, so the node must stop serving its old one.
       if (!proposal) await runtime.close()
       this.#retryAt = proposal ? 0 : performance.now() + RETRY_MS
       membership.announce({ refuses: { config, reason }, ...(!proposal && { config: undefined }) })

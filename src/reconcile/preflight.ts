@@ -22,7 +22,7 @@ export function placed(path: Path, { faults, warnings }: { faults: string[]; war
   return [...faults, ...warnings].map((message, index) => ({ path, message, blocks: index < faults.length }))
 }
 
-/** Asks each agent of a pipeline what its other side lacks. */
+/** Asks each agent of a pipeline what its database or API lacks, such as a privilege. */
 export async function preflight(inspection: Inspection, scope: PreflightScope): Promise<PreflightFinding[]> {
   const { pipeline, errors, outages } = inspection
   if (errors.length + outages.length > 0) return []

@@ -12,9 +12,9 @@ interface Findings {
 }
 
 /**
- * What `courier check` reports of the agents' other sides. It refuses a reload where the file has changed: for an agent that
- * can't be reached under new settings, and for what a changed pipeline lacks. An outage of an unchanged agent only warns,
- * since that is when limits get raised.
+ * Runs the connection and preflight checks of `courier check` for a reload. An agent that can't be reached under new settings, and
+ * anything that a changed pipeline lacks, refuse the reload unless it is forced. An outage of an unchanged agent is only a
+ * warning, since an outage is when people raise limits.
  */
 export async function reloadFindings(
   { setup, egress, file }: { setup: Setup; egress: EgressSettings; file?: unknown },

@@ -8,8 +8,9 @@ import { hasEntity, type Pipeline } from '../runtime/pipeline.js'
 const START_POSITION_MS = 30_000
 
 /**
- * A database goes on taking writes while an entity is renamed or moved, and what it commits between the last look at the
- * old entity's backlog and the new one's start position would reach neither. So the new ones get their start positions before that look.
+ * The entities that replace renamed or moved ones. A database goes on taking writes during the change, and a write between the
+ * last check of the old entity's backlog and the new one's start position would reach neither. So the new entities get their
+ * start positions before that check.
  */
 export class Successors {
   readonly #started: { pipeline: Pipeline; reader: string; id: string }[] = []

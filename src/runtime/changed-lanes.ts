@@ -6,7 +6,7 @@ import type { AgentSpec, PipelineSpec } from '../config/setup.js'
 /** By target: the names of the lanes that must restart. */
 export type ChangedLanes = ReadonlyMap<string, ReadonlySet<string>>
 
-/** An agent less what its `definitions` account for. */
+/** An agent without its settings and resources, if its `definitions` let those be compared table by table. */
 const frameOf = <Spec extends AgentSpec>(agent: Spec): Spec =>
   agent.role.definitions ? { ...agent, settings: undefined, resources: [] } : agent
 

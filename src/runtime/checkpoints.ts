@@ -127,6 +127,7 @@ const fromStored = ({ epoch, overlapUntil, ...rest }: StoredCheckpoint): EntityC
 const mapEntities = <From, To>(lane: Record<string, From>, convert: (entity: From) => To): Record<string, To> =>
   Object.fromEntries(Object.entries(lane).map(([id, entity]) => [id, convert(entity)]))
 
+/** A source knows a lane as a reader, by this name. */
 export const readerName = (target: string, lane: string): string => `${target}/${lane}`
 
 /** The saved checkpoints of a pipeline's lanes, by reader name. */

@@ -248,6 +248,7 @@ export class LaneVerifier {
   }
 }
 
+/** Ends the session with no error, so that the next one compares under the table's new definition. */
 export const CHANGED = invalid('A table has changed during its comparison.')
 
 /** The differences that an entity's own settings bring about. */

@@ -41,7 +41,7 @@ export class LazyAgent<A extends Agent> {
     try {
       await agent?.close()
     } catch (error) {
-      this.#host?.log.warn(`Closing failed: ${errorMessage(error)}`)
+      this.#host?.log.warn(`The agent could not be closed: ${errorMessage(error)}`)
     }
     this.#host?.release()
   }

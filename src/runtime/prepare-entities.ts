@@ -62,7 +62,7 @@ export async function prepareEntities(lane: LaneSpec, preparation: Preparation):
   const { tables, all, outstanding } = await planAndFollow(lane, preparation)
   const plans = all.filter(({ entity }) => entities.includes(entity))
 
-  // All are checked before any is prepared, since the target judges each table by what the whole lane sends.
+  // All are checked before any is prepared, since the target checks each table against what the whole lane sends.
   const checked = plans.map((plan) => {
     const { entity, errors, unplaced, awaited, mapping } = plan
     const checkpoint = checkpoints[entity.id]
@@ -207,7 +207,8 @@ async function planAndFollow(
     }
     const now = JSON.stringify(tables)
     if (!altered) return { tables, all, outstanding }
-    if (now === before) throw new Error('The target reports that it has altered a table, which is as it was.')
+    if (now === before)
+      throw new Error("The target's plugin reports that it has altered a table, but the table is unchanged.")
     before = now
   }
 }

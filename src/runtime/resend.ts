@@ -23,7 +23,8 @@ export function compileChoice({ key, where = '' }: Pick<ResendRequest, 'key' | '
     return { key: match?.row, holds: (after) => match?.touches({ after }) }
   }
   const test = compileFilter(where, table)
-  if (test.readsChange) throw new Error('It chooses among rows, which have no operation and no before-image.')
+  if (test.readsChange)
+    throw new Error("It selects stored rows and not changes, so it can't read an operation or a before-image.")
   return {
     key: undefined,
     holds(row) {

@@ -71,7 +71,7 @@ export async function resendProgress(target: TargetLanes, id: string): Promise<R
     const status = statuses.find(({ source, target }) => source === entity.source && target === entity.target)
     return request ? { ...request, status } : []
   })
-  if (parts.length === 0) throw new Refusal('NOT_FOUND', `"${target.spec.name}" knows no resync with this id.`)
+  if (parts.length === 0) throw new Refusal('NOT_FOUND', `"${target.spec.name}" has no resync with this id.`)
   const sum = (count: (part: (typeof parts)[number]) => number): number =>
     parts.reduce((all, part) => all + count(part), 0)
   const stuck = parts.find(({ done, status }) => !done && (status?.state === 'error' || status?.state === 'paused'))

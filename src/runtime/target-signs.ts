@@ -50,7 +50,7 @@ export class TargetSigns {
     this.#merging = all.filter((watched) => watched.destination.plan.mergesKeys || mayLoseKey(watched))
   }
 
-  /** Call it before each write, and wait for it if it returns a promise. So a sign is on disk before the write hides it. */
+  /** Call it before each write, and wait if it returns a promise. A suspicion is then on disk before the write removes its evidence. */
   beforeWrite(jobs: readonly Job[]): Promise<void> | undefined {
     if (this.#mirrors.length > 0) this.#noteDeletes(jobs)
     return this.#merging.length > 0 ? this.#findClashes(jobs) : undefined

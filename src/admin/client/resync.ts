@@ -42,7 +42,7 @@ export async function resync(
     await setTimeout(waitMs)
     const { done, error, waitsFor, ...counts } = await admin.call<ResendProgress>('GET', `${path}/${id}`)
     if (done && error !== undefined)
-      throw new Refusal('CONFLICT', `It stopped after ${counts.rows} of the rows: ${error}`)
+      throw new Refusal('CONFLICT', `The resync stopped after ${counts.rows} of the rows: ${error}`)
     if (done) return { ...started, ...counts }
     if (waitsFor === undefined) wellAt = Date.now()
     if (Date.now() - wellAt > PATIENCE_MS)

@@ -26,7 +26,7 @@ export interface VerifyOptions {
   onSkipped?(reason: string): void
 }
 
-/** An error that lasts this long won't pass by itself. */
+/** A client stops waiting for a lane that has been failing or paused for this long. */
 export const PATIENCE_MS = 10_000
 
 /** Compares one target, or each database target of a pipeline, and waits for the reports. */

@@ -69,7 +69,7 @@ async function matchPipeline(
   return Promise.all(matching)
 }
 
-/** The matches less the unfollowed tables that `forgets` picks, which the next matching then judges anew. */
+/** The matches without the unfollowed tables that `forgets` picks, so that the next matching checks those again. */
 export function lessUnfollowed(
   matches: Matches | undefined,
   forgets: (table: Matches['unfollowed'][number]) => boolean,

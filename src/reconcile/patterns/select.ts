@@ -146,7 +146,7 @@ function candidates({ pipeline, target, history }: Selection, sourceTables: read
     const entity = patternEntity(target, tableId(table))
     return entity && !isOutput(entity) ? { entity, table } : []
   })
-  // Where tables come from the configuration, removing one is a person's change, which the data-loss check judges.
+  // Where tables come from the configuration, removing one is a person's change, which goes through the data-loss check.
   if (!pipeline.source.role.evolves) return { present, vanished: [] }
   const ids = new Set(sourceTables.map(tableId))
   const gone = (history.matches?.unfollowed ?? []).filter(({ cause }) => cause === 'gone')
@@ -225,7 +225,7 @@ function targetNote(
   targetTables: readonly Table[] | undefined,
 ): UnfollowedTable | undefined {
   const earlier = earlierNote(history, entity)
-  // A table that was never judged gets its start position now, and is judged once the target is back.
+  // A table that was never checked gets its start position now, and is checked once the target is back.
   if (!targetTables) return earlier?.cause === 'unfit' || earlier?.cause === 'failed' ? earlier : undefined
   const [plan] = planEntities(
     { spec: pipeline.source, tables: [table] },

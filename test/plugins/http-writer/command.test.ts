@@ -105,7 +105,7 @@ test('a stop ends the run while its input is open, names the duplicates, and hid
   const settings = { urlTemplate: `${api.url}/\${env:HOOK}/\${id}`, concurrency: 2 }
   const running = write(api, settings, null, { env: { HOOK: 'canary' } })
   running.child.stdin.write(lines(3))
-  expect((await running.exited).stderr).toMatch(/--skip 0\nThat sends again the records up to number/)
+  expect((await running.exited).stderr).toMatch(/--skip 0\nSome records up to number/)
   expect([api.calls.some(({ url }) => url === '/canary/1'), running.stderr.includes('canary')]).toEqual([true, false])
 })
 

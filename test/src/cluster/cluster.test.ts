@@ -69,7 +69,7 @@ describe.skipIf(lacksPostgres('cluster nodes'))("a cluster's nodes", () => {
 
     await first.hub.stop()
     const again = await startNode(onPort(config, ports[0]), { dir: first.dir })
-    expect(again.logs.join()).toMatch(/The cluster has moved on from this node's configuration file/)
+    expect(again.logs.join()).toMatch(/This node has an earlier configuration file of the cluster/)
     const sequence = await sendUntilAccepted(() => again, 1)
     await second.drained()
     expect([arrivals(api, 'a'), arrivals(api, 'b')]).toEqual([[sequence], [sequence]])
