@@ -65,20 +65,26 @@ async function manyTables(scope, size) {
   const rowsIn = async ({ query }) =>
     (await query(`SELECT ${tables.map((table) => `(SELECT count(*) FROM ${table})`).join(' + ')} AS rows`)).rows[0].rows
   let marker = 0
+  const mark = () => source.query('INSERT INTO t0 (id) VALUES ($1)', [--marker])
+  const arrival = (id) =>
+    until(async () => (await target.query('SELECT FROM t0 WHERE id = $1', [id])).rowCount, { everyMs: 10 })
   return {
     source,
     target,
     async load(count, _keys, first) {
       const insert = `INSERT INTO t%s SELECT ${valuesOf('n')} FROM generate_series($1, least($1 + 9, $2)) n`
       const last = first + count - 1
+      await mark()
       await source.query(`DO $$ BEGIN FOR i IN ${first}..${last} BY 10 LOOP SET LOCAL synchronous_commit = off;
         EXECUTE replace($q$${insert}$q$, 't%s', 't' || i / 10 % ${size}) USING i::bigint, ${last}::bigint; COMMIT; END LOOP; END $$`)
-      await source.query('INSERT INTO t0 (id) VALUES ($1)', [--marker])
+      await mark()
     },
+    /** The clock starts at the first commit, since a resumed lane first checks each of its tables. */
     async secondsToDrain(resume, name) {
-      const started = performance.now()
       await resume()
-      await until(async () => (await target.query('SELECT FROM t0 WHERE id = $1', [marker])).rowCount, { everyMs: 10 })
+      await arrival(marker + 1)
+      const started = performance.now()
+      await arrival(marker)
       const seconds = (performance.now() - started) / 1000
       const [held, given] = [await rowsIn(target), await rowsIn(source)]
       if (held !== given) throw new Error(`${name} was given ${given} rows, and wrote ${held}.`)
@@ -118,7 +124,8 @@ async function subscriptionOnTables(scope, size) {
 async function tables(scope, settings) {
   const [subscription, firstStarts] = [await subscriptionOnTables(scope, 300), []]
   const deliver = async ({ secondsToDrain, resume }, count, name) => count / (await secondsToDrain(resume, name))
-  const rates = (hubs) => drainRates({ ...hubs, subscription }, settings, { deliver, warmUp: 5000, most: 60_000 })
+  const rates = (hubs) =>
+    drainRates({ ...hubs, subscription }, settings, { deliver, warmUp: 5000, least: 60_000, most: 60_000 })
   const results = await compare(300, settings, (size) => courierOnTables(scope, size, firstStarts), rates)
   return [...results, { figure: 'first start, ms', values: { Courier: firstStarts[0], 'a tenth': firstStarts[1] } }]
 }
