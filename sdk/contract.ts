@@ -255,7 +255,7 @@ export interface Plan extends results.PlanMembers {
   bytesOf?(change: Write): number
   /** Only changes with the same result share a `write`. */
   batchKey?(change: Write): string
-  /** A write is one transaction. The hub passes `maxRows` to keep a source's transaction whole, and after a `conflict`. */
+  /** A write is one transaction. The hub may exceed `maxRows` to keep a source's transaction whole, or after a `conflict`. */
   readonly defersChecks?: boolean
   /** An Update can change a key. Otherwise the hub sends a Delete and an Insert. */
   readonly updatesKeys?: boolean

@@ -29,7 +29,7 @@ export interface TargetMembers<Settings> {
 }
 
 export interface SourceRoleMembers<Settings> {
-  /** A place inside the settings where the hub's `tokens` list may also stand. */
+  /** The path inside the settings at which users may also write the agent's `tokens` list. */
   readonly tokensAt?: readonly string[]
   /** The settings, such as a port, that each node of a cluster takes from its own file. */
   readonly nodeSettings?: readonly string[]
@@ -91,7 +91,7 @@ export interface HostMembers<Table, Row> {
   readonly trial?: AbortSignal | undefined
   /** Set in a cluster, where the agent is open on every node. */
   readonly cluster?: Cluster | undefined
-  /** Tells whether a bearer token may call this agent. It is cheap and always current. Keep the result only as its `lease` allows. */
+  /** Tells whether a bearer token may call this agent. It is cheap and always current. Cache the result only as long as its `lease` allows. */
   authorize(token: string): Verdict
   /** Finds a table of an agent that has `rows`: `NAME` in this pipeline, or `PIPELINE/NAME`. Call it for each request. */
   table(agent: string, table: string): Promise<TableAccessOf<Table, Row>>

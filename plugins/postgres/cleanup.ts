@@ -6,7 +6,7 @@ import { Slots } from './slots.js'
 
 const OBJECT_IN_USE = '55006'
 
-/** A lane's slot and publication share a name. A temporary slot is a count's, and goes by itself. */
+/** A lane's slot and publication share a name. A temporary slot is a copy for reading ahead, and goes by itself. */
 const INSTALLED = `
   SELECT name, slot.name IS NOT NULL, publication.name IS NOT NULL, active, pg_size_pretty(greatest(pg_current_wal_lsn() - restart_lsn, 0))
   FROM (SELECT slot_name::text AS name, active, restart_lsn FROM pg_replication_slots WHERE database = current_database() AND NOT temporary) slot

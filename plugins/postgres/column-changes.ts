@@ -40,7 +40,7 @@ export function columnChanges(state: State, now: Definition, { rewritten, filled
   })
 }
 
-/** A target holds the values of the column that had this name last. */
+/** Tells whether the column may have taken another's name. A target would still hold the other's values under it. */
 function replacement(
   { definition, formerColumns }: State,
   now: Definition,

@@ -5,7 +5,7 @@ import { MAX_BYTES, nextLimit } from './copy-out.js'
 import { type Formula, readFormulas } from './generated.js'
 import { type Incomplete, lookAhead, textOf } from './incomplete.js'
 import { compute, type Group, type Resolved, reread } from './lookups.js'
-import { untilEnded } from './slots.js'
+import { untilEnded } from './open-transactions.js'
 
 const MOST_ROWS = 1000
 
@@ -25,7 +25,7 @@ export class Completer {
     let { commits = [], silent = [] } = batch
     lookAhead(batch, pending)
     const xids = [...new Set(pending.map(({ xid }) => xid))]
-    // Decoding can run ahead of visibility.
+    // The stream can show a commit before other sessions see it, and the reads below must see it.
     await this.sessions.use((session) => untilEnded(session, xids, this.signal), this.signal)
     for (;;) {
       pending.unshift(...(await this.#resolveSome(pending.splice(0, this.#limit))))

@@ -31,7 +31,7 @@ export class Decoder {
   #commits: number[] = []
   #silent: NonNullable<ChangeBatch['silent']>[number][] = []
   #transaction: MessageOf<'begin'> | undefined
-  /** That of the transaction's last change, from 1. */
+  /** The number of the transaction's last change, counted from 1. */
   #place = 0
   #truncates = 0
   /** The newest change or commit. They come in order, so no other needs comparing. */
@@ -126,7 +126,7 @@ export class Decoder {
     if (followed) this.#relations.set(oid, relationOf(followed, columns, this.next, this.types))
   }
 
-  /** Its position sorts between those of two changes, so that they keep the places that they always had. */
+  /** A truncate takes no place of its own, which would shift stored positions. It sorts between the changes around it. */
   #truncate({ oids }: MessageOf<'truncate'>): void {
     const position = positionAt(positionAt(this.#transaction?.commitLsn ?? '', this.#place), ++this.#truncates)
     this.#last = position

@@ -1,4 +1,4 @@
-/** What the catalog says of a table that bears on its rows, for comparing one moment with another. */
+/** A snapshot of the catalog entries that affect a table's rows. A review compares two of them to find migrations. */
 import { type Position, type TableId, tableId } from '../../sdk/index.js'
 import type { Session } from '../../sdk/kit/postgres.js'
 import { asSource, type PgTable, readTablesById } from './catalog.js'

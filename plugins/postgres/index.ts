@@ -21,7 +21,7 @@ const connection = {
   timeoutMs: {
     ...duration,
     default: 60000,
-    description: 'How long the server may say nothing before its connection is replaced.',
+    description: 'How long the hub waits for a response from the server before it replaces the connection.',
   },
 } as const
 
@@ -38,7 +38,8 @@ export default definePlugin({
         checkIntervalMs: {
           ...duration,
           default: 5000,
-          description: 'How often it looks for migrations of its tables, and checks that they are still published.',
+          description:
+            'How often the source looks for migrations of its tables, and checks that they are still published.',
         },
       },
     },

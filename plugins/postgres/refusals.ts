@@ -45,7 +45,7 @@ function unstreamedRows(table: PgTable): string | undefined {
     return `${nameOf(unlogged[0], table)} is unlogged, so its changes are not in the WAL. Run ${alter(unlogged, 'SET LOGGED')}.`
   return (
     child &&
-    `${tableId(child)} inherits from ${tableId(table)}, which shows its rows and doesn't stream them. Follow each table on its own. Run ${alter(children, `NO INHERIT ${quoteTable(table)}`)}.`
+    `${tableId(child)} inherits from ${tableId(table)}, whose SELECT shows the child's rows although its stream lacks them. To follow each table on its own, run ${alter(children, `NO INHERIT ${quoteTable(table)}`)}.`
   )
 }
 

@@ -15,7 +15,7 @@ import { storageChanges } from './partition-changes.js'
 import type { Slots } from './slots.js'
 import { firstState, parseState, type State } from './state.js'
 
-/** `written` are the partitions that the stream has met a change of. */
+/** `written` are the partitions in which the stream has shown a change. */
 export async function reviewTable(
   session: Session,
   slots: Slots,
@@ -46,7 +46,7 @@ export async function reviewTable(
     return { state: await anew(now), changes: [gap('the table was dropped or renamed, and made again')], lost: true }
 
   const loss = publicationLoss(before.definition, now, publication)
-  // With any change beside it, the hub would take a new start position and look for that change alone.
+  // A lost slot is reported alone. Given a change too, the hub would take a new start position and repair only that change.
   if (!loss && (await slotIsLost())) return { state: cursor.state ?? '', changes: [], lost: true }
   const { changes, state } = await compare(before, now, { catalog, cursor, evidence })
   const renamed = renamedColumns(before.definition, now)

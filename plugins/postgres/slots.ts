@@ -5,6 +5,7 @@ import type { Session } from '../../sdk/kit/postgres.js'
 import { RESYNC } from '../../sdk/sql/index.js'
 import { asSource, readTablesById } from './catalog.js'
 import { lsnOf, lsnText, oldest, parseLsn } from './lsn.js'
+import { openTransactions, untilEnded } from './open-transactions.js'
 import { publish, readPublication, serverVersion } from './publication.js'
 
 const POLL_MS = 50
@@ -55,8 +56,7 @@ export class Slots {
     }
     const anchor = parseLsn(await session.value('SELECT pg_current_wal_lsn()'))
     // A transaction that wrote the table before it was published would be in neither snapshot nor stream.
-    const older = (await session.query(OPEN_TRANSACTIONS)).rows.flat()
-    await untilEnded(session, older, signal)
+    await untilEnded(session, await openTransactions(session), signal)
     return anchor
   }
 
@@ -67,7 +67,7 @@ export class Slots {
     const state = await this.#state(session, name)
     if (!state || state.lost)
       return `The replication slot ${name} is ${state ? 'invalidated' : 'gone'}, and with it the changes.`
-    // The server would skip ahead without a word.
+    // The server would skip ahead with no error.
     return state.confirmed > from || from > parseLsn(await session.value('SELECT pg_current_wal_insert_lsn()'))
       ? `The slot ${name} is at ${lsnText(state.confirmed)} and the lane at ${lsnText(from)}, as after a restored backup.`
       : undefined
@@ -80,7 +80,7 @@ export class Slots {
     await evict(session, this.nameFor(cursors[0]?.reader ?? ''))
   }
 
-  /** Removes the slots, publications and published tables that no cursor needs. A temporary slot is a count's, and goes by itself. */
+  /** Removes the slots, publications and published tables that no cursor needs. A temporary slot, from `withCopy`, goes by itself. */
   async prune(session: Session, cursors: readonly Cursor[]): Promise<void> {
     const sql = `SELECT slot_name::text FROM pg_replication_slots WHERE starts_with(slot_name, $1) AND database = current_database() AND NOT temporary
       UNION SELECT pubname FROM pg_publication WHERE starts_with(pubname, $1)`
@@ -109,7 +109,7 @@ export class Slots {
     return Number((table && (await this.withCopy(session, reader, position, count))) ?? 0)
   }
 
-  /** Runs `task` on a passing copy of a lane's slot that stands at `position`. Undefined if the lane has no slot. */
+  /** Runs `task` on a temporary copy of a lane's slot that stands at `position`. Undefined if the lane has no slot. */
   async withCopy<T>(
     session: Session,
     reader: string,
@@ -142,19 +142,7 @@ export class Slots {
 export const WAL_LEVEL =
   "The server's wal_level is not logical. Run ALTER SYSTEM SET wal_level = logical; and restart it."
 
-const OPEN_TRANSACTIONS = `SELECT backend_xid::text FROM pg_stat_activity WHERE datname = current_database() AND backend_xid IS NOT NULL
-  UNION SELECT transaction::text FROM pg_prepared_xacts WHERE database = current_database()`
-
-/** Waits until these transactions have ended, and so are visible. */
-export async function untilEnded(session: Session, xids: readonly unknown[], signal: AbortSignal): Promise<void> {
-  const sql = `SELECT 1 FROM (${OPEN_TRANSACTIONS}) open (xid) WHERE xid = ANY ($1) LIMIT 1`
-  for (let waitMs = 1; await session.value(sql, [xids]); waitMs = Math.min(2 * waitMs, POLL_MS)) {
-    await sleep(waitMs, signal)
-    signal.throwIfAborted()
-  }
-}
-
-/** Ends the connection that holds one of this source's slots: an earlier one of its own, which the server hasn't missed yet. */
+/** Ends the connection that holds one of this source's slots. It is an earlier one of ours, whose loss the server hasn't noticed. */
 async function evict(session: Session, name: string): Promise<void> {
   const sql =
     'SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = $1 AND active_pid <> pg_backend_pid()'

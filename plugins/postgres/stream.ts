@@ -16,7 +16,7 @@ export interface StreamOptions {
   readonly sessions: Sessions
   readonly slots: Slots
   readonly checkIntervalMs: number
-  /** The stream adds each partition that it meets a change of. */
+  /** The stream adds the OID of each partition in which it sees a change. */
   readonly written: Set<number>
   /** The LSN before which the lane's saved cursors need nothing. */
   confirmed(): bigint
@@ -62,7 +62,7 @@ export async function* streamChanges(
     }
   })().catch((error) => replication.fail(error))
 
-  /** The description that came last, until the change that it came for. */
+  /** The last Relation message, until the change that follows it. If their OIDs differ, it describes that change's partition. */
   let described: MessageOf<'relation'> | undefined
   /** Each table's last description that was checked. It is sent again for each partition, and after each ANALYZE. */
   const checked = new Map<number, string>()

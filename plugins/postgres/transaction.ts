@@ -7,7 +7,7 @@ import { describeTable, readStamps } from './describe.js'
 import { redefinitions } from './redefine.js'
 import { textArray } from './wire.js'
 
-/** Begins the `application_name` of a lane's transactions, which its epoch ends, so that the lane's next node can find them. */
+/** A lane's transactions have this and their epoch as `application_name`, so that the lane's next node can find and end them. */
 export const lanePrefix = (agent: string, lane: string): string =>
   `courier ${hash('sha256', `${agent} ${lane}`).slice(0, 24)} `
 
@@ -73,7 +73,7 @@ export function transactionOn(session: Session, agent: string, prepares = false)
         Number(version) >= 150000
           ? `GRANT SET ON PARAMETER session_replication_role TO ${user};`
           : `ALTER ROLE ${user} SET session_replication_role = replica;`
-      return `This user may not do that. As a superuser, run ${grant}`
+      return `This user may not set session_replication_role. As a superuser, run ${grant}`
     },
 
     async dropIfEmpty(name) {

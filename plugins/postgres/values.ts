@@ -77,7 +77,7 @@ const WIDER = new Map([
   ['timestamp without time zone', /^timestamp\(\d\) without time zone$/],
 ])
 
-/** Whether all that is mapped to the column is another server's text for a type that fits it. That needs no check. */
+/** Whether every input is a PostgreSQL column whose type fits this one. Then its text can be written with no check. */
 export function isVerbatim(column: Pick<Column, 'nativeType'> & PgType, inputs: readonly Column[] = []): boolean {
   const { nativeType = '' } = column
   // Two servers can have different domains of one name.
@@ -92,7 +92,7 @@ export function isVerbatim(column: Pick<Column, 'nativeType'> & PgType, inputs: 
 
 /**
  * A value as the server's text, or a rejection where the column would round or cut it. Only the digits of a second that
- * no column could keep are rounded. An array's `bounds` are as `columnReader` keeps them.
+ * no column could keep are rounded. An array's `bounds` are as `rowReader` keeps them.
  */
 export function encoderOf(
   column: Pick<Column, 'name' | 'nativeType'> & PgType,
@@ -110,7 +110,7 @@ export function encoderOf(
       return `\\x${Buffer.from(value instanceof Uint8Array ? value : valueText(value)).toString('hex')}`
     if (type === 'float' && typeof value === 'number') return Object.is(value, -0) ? '-0' : String(value)
     if (value instanceof Uint8Array && input && input.type !== 'binary')
-      refuse(`can't hold the bytes that this ${input.type} column has`)
+      refuse(`takes no bytes, and the source's ${input.type} column has bytes in this row`)
     const text = typeof value === 'boolean' && type === 'integer' ? String(Number(value)) : valueText(value)
     if (!text.isWellFormed()) refuse("can't hold text that isn't valid Unicode, such as half of a surrogate pair")
     if (type === 'integer') return plainDecimal(text) ?? text
@@ -134,7 +134,7 @@ export function encoderOf(
       refuse(`keeps ${fractionDigits} digits of a second, and would round this value`)
     }
     if (finest && !isWholeIn(finest, text.trim()))
-      refuse(`keeps whole ${finest}s, which this value is not, as ISO-8601 or as a count of them`)
+      refuse(`keeps whole ${finest}s. Send a whole number of them, as ISO-8601 or as in "3 ${finest}s"`)
     if (type === 'date' && /[T ][0:.]*[1-9][\d:.]*(Z|[+-]|$)/.test(text))
       refuse('holds a date, and would drop the time of this value')
     return type === 'text' ? text : readableTime(text)
@@ -149,7 +149,7 @@ export function encoderOf(
     if (!array) return scalar(value)
     // Sources that have no arrays give JSON text.
     const items = typeof value === 'string' && value.trimStart().startsWith('[') ? jsonItems(value) : value
-    return Array.isArray(items) ? `${bounds}${literal(items)}` : refuse('takes an array')
+    return Array.isArray(items) ? `${bounds}${literal(items)}` : refuse('takes an array, and this value is not one')
   }
 }
 

@@ -10,24 +10,24 @@ import type { Slots } from './slots.js'
 import { Types } from './types.js'
 import { Watch } from './watch.js'
 
-/** One table's changes up to `last` were committed within `MARK_MS` from `at`. */
-interface Mark {
+/** One table's changes up to `last` were committed within `SPAN_MS` from `at`. */
+interface CommitSpan {
   readonly at: number
   last: Position
 }
 
-const MARK_MS = 1000
-/** A look into the WAL ends with the transaction that passes this many messages. */
+const SPAN_MS = 1000
+/** A scan of the WAL ends with the transaction that passes this many messages. */
 const MAX_MESSAGES = 200_000
 const MAX_PEEKED_BYTES = 32 << 20
-/** After a look that leaves a question open, the server gets this many times as long to rest. */
+/** A scan costs the server much, so the next one waits this many times as long as the last one took. */
 const REST = 20
-/** A status waits this long for a look. A later one gets its result. */
+/** A status request waits this long for a scan. If that is too short, a later request gets the result. */
 const PATIENCE_MS = 2000
 
 const MESSAGES = `pg_logical_slot_peek_binary_changes($1, NULL, ${MAX_MESSAGES}, 'proto_version', '1', 'publication_names', $2) WITH ORDINALITY`
 
-/** For each table, the start of the Begin message of its first transaction after its cursor, or of the last one if the look was cut short. */
+/** For each table, the start of the Begin message of its first transaction after its cursor, or of the last one if the scan was cut short. */
 const FIRST_COMMITS = `WITH message AS MATERIALIZED (
     SELECT chr(get_byte(data, 0)) AS kind, xid::text, substr(data, 2, 16) AS start FROM ${MESSAGES}),
   commits AS (SELECT xid, encode(start, 'hex') COLLATE "C" AS start FROM message WHERE kind = 'B'),
@@ -47,9 +47,9 @@ const OTHER_ROW: Message = { tag: 'row', op: 'Insert', oid: 0, keyOnly: false }
 
 export class WaitingChanges {
   /** By reader and table, oldest first. */
-  readonly #marks = new Map<string, Map<TableId, Mark[]>>()
-  readonly #looks = new Map<string, { readonly done: Promise<void>; nextAt: number }>()
-  /** Each look takes a slot, of which a server may have only one to spare. */
+  readonly #spans = new Map<string, Map<TableId, CommitSpan[]>>()
+  readonly #scans = new Map<string, { readonly done: Promise<void>; nextAt: number }>()
+  /** Each scan takes a slot, of which a server may have only one to spare. */
   readonly #mutex = oneAtATime()
   readonly #closed = new AbortController()
 
@@ -60,62 +60,62 @@ export class WaitingChanges {
 
   /** Takes each change that a lane's stream decodes, with the time of its commit. */
   met(reader: string, table: TableId, position: Position, at: number): void {
-    const marks = this.#marksOf(reader, table)
-    const last = marks[marks.length - 1]
+    const spans = this.#spansOf(reader, table)
+    const last = spans[spans.length - 1]
     if (last && position <= last.last) return
-    if (last && at - last.at < MARK_MS) last.last = position
-    else marks.push({ at, last: position })
+    if (last && at - last.at < SPAN_MS) last.last = position
+    else spans.push({ at, last: position })
   }
 
-  #marksOf(reader: string, table: TableId): Mark[] {
-    let tables = this.#marks.get(reader)
+  #spansOf(reader: string, table: TableId): CommitSpan[] {
+    let tables = this.#spans.get(reader)
     if (!tables) {
       tables = new Map()
-      this.#marks.set(reader, tables)
+      this.#spans.set(reader, tables)
     }
-    let marks = tables.get(table)
-    if (!marks) {
-      marks = []
-      tables.set(table, marks)
+    let spans = tables.get(table)
+    if (!spans) {
+      spans = []
+      tables.set(table, spans)
     }
-    return marks
+    return spans
   }
 
   /** Forgets the changes that the saved cursors have passed. */
   forget(cursors: readonly Cursor[]): void {
     for (const { reader, table, position } of cursors) {
-      const marks = this.#marksOf(reader, table)
-      while (marks[0] && marks[0].last <= position) marks.shift()
+      const spans = this.#spansOf(reader, table)
+      while (spans[0] && spans[0].last <= position) spans.shift()
     }
   }
 
-  /** When the first change after the cursor was committed, if a stream or a look has met it. */
+  /** When the first change after the cursor was committed, if a stream or a scan has seen it. */
   since({ reader, table, position }: Cursor): number | undefined {
-    return this.#marksOf(reader, table).find(({ last }) => last > position)?.at
+    return this.#spansOf(reader, table).find(({ last }) => last > position)?.at
   }
 
-  /** As `since`, for one lane's cursors, after a look into the WAL. Throws if that fails or takes long. */
+  /** As `since`, for one lane's cursors, after a scan of the WAL. Throws if that fails or takes long. */
   async lookUp(cursors: readonly Cursor[]): Promise<(number | undefined)[]> {
     const open = cursors.filter((cursor) => cursor.position !== '' && this.since(cursor) === undefined)
     const reader = cursors[0]?.reader ?? ''
-    let look = this.#looks.get(reader)
-    if (open.length > 0 && (!look || performance.now() >= look.nextAt)) {
+    let scan = this.#scans.get(reader)
+    if (open.length > 0 && (!scan || performance.now() >= scan.nextAt)) {
       const started = performance.now()
-      const next = { done: this.#mutex(() => this.#look(reader, open)), nextAt: Number.POSITIVE_INFINITY }
+      const next = { done: this.#mutex(() => this.#scan(reader, open)), nextAt: Number.POSITIVE_INFINITY }
       const rest = (): number => (next.nextAt = performance.now() + REST * (performance.now() - started))
       next.done.then(rest, rest)
-      this.#looks.set(reader, next)
-      look = next
+      this.#scans.set(reader, next)
+      scan = next
     }
     const waited = new AbortController()
     const late = sleep(PATIENCE_MS, waited.signal).then(
       () => waited.signal.aborted || Promise.reject(new Error('The WAL is still being read.')),
     )
-    await Promise.race([open.length > 0 && look?.done, late]).finally(() => waited.abort())
+    await Promise.race([open.length > 0 && scan?.done, late]).finally(() => waited.abort())
     return cursors.map((cursor) => this.since(cursor))
   }
 
-  #look(reader: string, cursors: readonly Cursor[]): Promise<void> {
+  #scan(reader: string, cursors: readonly Cursor[]): Promise<void> {
     const { signal } = this.#closed
     return this.sessions.use(async (session) => {
       const tables = await readTablesById(

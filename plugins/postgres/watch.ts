@@ -5,9 +5,9 @@ import type { Session, Sessions } from '../../sdk/kit/postgres.js'
 import { RESYNC } from '../../sdk/sql/index.js'
 import { asSource } from './catalog.js'
 import { type Catalog, type Definition, readCatalog } from './definition.js'
+import { untilEnded } from './open-transactions.js'
 import type { MessageOf } from './pgoutput.js'
 import type { Followed } from './relation.js'
-import { untilEnded } from './slots.js'
 import { firstState, parseState } from './state.js'
 
 /** Thrown to end the stream, which makes the hub review, discover and map the tables again. */
@@ -44,7 +44,7 @@ export class Watch {
       if (refusal) throw new Error(refusal)
       if (!table || !definition?.publication) {
         throw new Error(
-          `Changes to ${cursor.table} went unseen: it was dropped, renamed or made again, or has left the publication ${publication}. ${RESYNC}`,
+          `Changes to ${cursor.table} were not captured: it was dropped, renamed or made again, or has left the publication ${publication}. ${RESYNC}`,
         )
       }
       return [table.oid, { table, cursor, state: parseState(cursor.state) ?? firstState(definition, catalog) }]
@@ -52,15 +52,15 @@ export class Watch {
     return new Watch(sessions, publication, new Map(followed), catalog)
   }
 
-  /** Throws if the stream can't be read as the cursors' states say. With `wholly`, it throws if anything at all differs. */
-  compare(catalog: Catalog, wholly = false, tables = [...this.followed.values()]): void {
+  /** Throws if the stream can't be read as the cursors' states say. With `strictly`, it throws if anything at all differs. */
+  compare(catalog: Catalog, strictly = false, tables = [...this.followed.values()]): void {
     for (const { table, cursor, state } of tables) {
       const now = catalog.tables.get(cursor.table)
       const isSame =
         now !== undefined &&
         isDeepStrictEqual(asSource(now.table), asSource(table)) &&
         isDeepStrictEqual(shapeOf(now.definition), shapeOf(state.definition)) &&
-        (!wholly || isDeepStrictEqual(now.definition, state.definition))
+        (!strictly || isDeepStrictEqual(now.definition, state.definition))
       if (!isSame) throw NEEDS_REVIEW
     }
   }

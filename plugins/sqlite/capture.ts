@@ -19,11 +19,11 @@ export function uninstall(db: Db, prefix: string): void {
  * What one source installs in a database, all under its own prefix. Every method runs inside a transaction.
  *
  *   _log      the changes. AUTOINCREMENT never reuses a number after a trim.
- *   _shapes   see TableShape
+ *   _shapes   each version of a table's columns that the triggers have logged: see TableShape
  *   _tables   each captured table, and the position after which its changes are still in the log
  *   _stamp    a number that grows as the readers go on, to tell a restored copy of the file
- *   _rivals   see triggerStatements
- *   _seal_…   see readInstalled
+ *   _rivals   the rows that a REPLACE may be about to remove: see triggerStatements
+ *   _seal_…   a view for each table, which shows whether its triggers were made again: see readInstalled
  */
 export class Capture {
   readonly prefix: string

@@ -7,7 +7,7 @@ import type { Layout, ShapeColumn, TableShape } from './shapes.js'
 const MAX_ROWS = 50_000
 const MAX_BYTES = 64 << 20
 
-/** The Inserts and Updates that a table's last triggers logged after they were last seen to fit. */
+/** The Inserts and Updates that were logged since the triggers last fitted the table, and that may lack an added column. */
 export class UnfitWrites {
   readonly #rows: string
 

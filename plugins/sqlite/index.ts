@@ -34,7 +34,7 @@ export default definePlugin({
           minimum: 1,
           maximum: 3600000,
           default: 50,
-          description: 'How often it looks for changes.',
+          description: 'How often the source reads its change log.',
         },
       },
     },

@@ -32,7 +32,7 @@ export class TriggerKeeper {
     return new TriggerKeeper(connection, capture, memory, Number(Buffer.from((await memory.get('stamp')) ?? '0')))
   }
 
-  /** Every position that a reader has is one, since `anchor` and `changes` give none past a change of definition. */
+  /** Notes that the triggers fitted the table at this position. Any reader's position qualifies, since none is given past a migration. */
   sawFit(name: string, position: number): void {
     if (position > (this.#fitAt.get(name) ?? 0)) this.#fitAt.set(name, position)
   }

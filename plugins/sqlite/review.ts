@@ -31,7 +31,7 @@ export function reviewOf(cursor: Cursor, history: readonly TableShape[], keptAft
     return name === former ? [] : [[former, name]]
   })
   const renamed = renames.length > 0 && { renamed: Object.fromEntries(renames) }
-  // What lost the reader its place is reported until it has a new one.
+  // The cause of a lost position is reported again and again, until the reader has a new position.
   const since = lost ? Math.min(known.at, position) : known.at
   const unseen = history.filter(({ at }) => at > since)
   // The log was trimmed past this cursor, as after a restore of the hub. A change of one column must not stand for that.

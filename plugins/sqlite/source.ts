@@ -67,7 +67,7 @@ export async function openSource(
       })
     },
 
-    // It fits the triggers first, as `watch` soon would. No reader can tell, and then all that happened is in the shapes.
+    // It first renews the triggers, as `watch` soon would. That records every migration in the shapes, and moves no reader.
     async review(cursor, signal) {
       const name = nameOf(cursor.table)
       await keeper.noticeRestore(signal, Math.max(Number(cursor.position), stateOf(cursor)?.at ?? 0))

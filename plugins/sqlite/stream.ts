@@ -19,7 +19,7 @@ export interface StreamOptions {
   readonly pollIntervalMs: number
 }
 
-/** Yields the log's changes, and ends once a table's definition is another than the reader knows. */
+/** Yields the log's changes, and ends once a table's definition differs from the one that the reader knows. */
 export async function* streamChanges(
   { connection, capture, keeper, pollIntervalMs }: StreamOptions,
   cursors: readonly Cursor[],
@@ -79,7 +79,7 @@ function checkedShape(db: Db, capture: Capture, cursor: Cursor): TableShape {
   const passesGap = history.some(({ gap, at }) => gap && at > position)
   if (keptAfter === undefined || (passesGap && (position < keptAfter || !stateOf(cursor)))) {
     throw new Error(
-      `Changes to ${cursor.table} went unseen: the table was made again, its triggers were dropped, or the file was replaced or restored. ${RESYNC}`,
+      `Changes to ${cursor.table} were not captured: the table was made again, its triggers were dropped, or the file was replaced or restored. ${RESYNC}`,
     )
   }
   if (position < keptAfter) {

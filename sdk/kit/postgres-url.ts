@@ -1,13 +1,9 @@
 /** Reads a PostgreSQL URL as libpq does. A parameter is honoured or refused, and never ignored. */
-import { existsSync, readFileSync } from 'node:fs'
-import { homedir } from 'node:os'
-import { join } from 'node:path'
-import type { ConnectionOptions } from 'node:tls'
 import type { ClientConfig } from 'pg'
 import { parse } from 'pg-connection-string'
 import { invalid } from '../index.js'
-import { errorMessage } from './failures.js'
 import { suggest } from './nearest.js'
+import { type Given, tlsOptions } from './postgres-tls.js'
 
 /** One way to connect. */
 export interface Attempt {
@@ -74,8 +70,6 @@ const PARAMETERS = new Map<string, Parameter>(
   } satisfies Record<string, Parameter>),
 )
 
-type Given = Readonly<Record<string, string | undefined>>
-
 const NOT_VALID = 'The PostgreSQL URL is not valid. Percent-encode special characters in its password.'
 
 function readParameters(query: string): Given {
@@ -101,48 +95,6 @@ function readParameters(query: string): Given {
     given[name] = value
   }
   return given
-}
-
-/** The file that a parameter names, or else libpq's default one if that exists. */
-function readTlsFile(given: Given, parameter: string, defaultName: string): string | undefined {
-  const folder =
-    process.platform === 'win32' ? join(process.env.APPDATA ?? homedir(), 'postgresql') : join(homedir(), '.postgresql')
-  const path = given[parameter] ?? join(folder, defaultName)
-  try {
-    return given[parameter] || existsSync(path) ? readFileSync(path, 'utf8') : undefined
-  } catch (error) {
-    throw invalid(`The file for "${parameter}" can't be read: ${errorMessage(error)}`)
-  }
-}
-
-/** With a root certificate, every mode checks the server's chain. Only `verify-full` checks its name too. */
-function tlsOptions(given: Given, mode: string): ConnectionOptions {
-  const ca = given.sslrootcert === 'system' ? undefined : readTlsFile(given, 'sslrootcert', 'root.crt')
-  if (mode === 'verify-ca' && ca === undefined)
-    throw invalid(
-      '"sslmode=verify-ca" needs a root certificate. Put it in ~/.postgresql/root.crt, or name it in "sslrootcert".',
-    )
-  const cert = given.sslcertmode === 'disable' ? undefined : readTlsFile(given, 'sslcert', 'postgresql.crt')
-  const options = {
-    ca,
-    crl:
-      ca &&
-      readTlsFile(given, 'sslcrl', 'root.crl')
-        ?.split(/(?=-----BEGIN )/)
-        .filter((part) => part.startsWith('-----BEGIN ')),
-    cert,
-    key: cert && readTlsFile(given, 'sslkey', 'postgresql.key'),
-    passphrase: given.sslpassword,
-    minVersion: given.ssl_min_protocol_version,
-    maxVersion: given.ssl_max_protocol_version,
-    rejectUnauthorized: ca !== undefined || mode === 'verify-full',
-    checkServerIdentity: mode === 'verify-full' ? undefined : () => undefined,
-  }
-  if (given.sslcrl && !options.crl?.length)
-    throw invalid(
-      '"sslcrl" must name a PEM file, and needs a root certificate in ~/.postgresql/root.crt or "sslrootcert".',
-    )
-  return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined))
 }
 
 /** Each server, with the user and the database. What the URL leaves out, the driver takes from the environment. */
@@ -175,7 +127,7 @@ function partsOf(url: string): [start: string | undefined, hosts: string, path: 
   return [start, hosts, path, query]
 }
 
-/** The URL less its passwords, and as `place` also less all that doesn't choose the database. */
+/** Returns the URL without its passwords. `place` is shorter still: it has only the host, the port and the database. */
 export function withoutSecrets(url = 'postgres://'): { url: string; place: string } {
   const [start, hosts, path, query] = partsOf(url)
   const pairs = query.split('&').filter((pair) => pair !== '')

@@ -7,7 +7,7 @@ export const REFERENCE = /\$?\$\{(env|file):([^}]+)\}/g
 
 const MAX_BYTES = 16 << 20
 
-/** A file of settings. */
+/** Reads a file of settings, which must be UTF-8 and at most 16 MiB. */
 export function readText(file: string): string {
   const bytes = readFileSync(file)
   if (bytes.length > MAX_BYTES) throw new Error('It is larger than 16 MiB.')

@@ -1,26 +1,8 @@
 import { resolve } from 'node:path'
-import { Ajv, type ErrorObject, type ValidateFunction } from 'ajv'
+import { Ajv, type ValidateFunction } from 'ajv'
 import type { Fault, JsonSchema, Path } from '../index.js'
-import { suggest } from './nearest.js'
-
-/** The keywords that are read here, in the forms that are understood. */
-interface SchemaKeywords {
-  readonly type?: string | readonly string[]
-  readonly enum?: readonly unknown[]
-  readonly format?: string
-  readonly description?: string
-  readonly writeOnly?: boolean
-  readonly required?: readonly string[]
-  readonly items?: SchemaKeywords
-  readonly properties?: Readonly<Record<string, SchemaKeywords>>
-  readonly additionalProperties?: SchemaKeywords | boolean
-  readonly 'x-aliases'?: Readonly<Record<string, string>>
-  /** What `null` stands for, where that is not the default. */
-  readonly 'x-null'?: unknown
-  readonly 'x-shorthand'?: string
-  readonly 'x-file-parameters'?: readonly string[]
-  readonly 'x-refused'?: Readonly<Record<string, string>>
-}
+import { isRecord, own, type SchemaKeywords, typesOf } from './schema-keywords.js'
+import { describeError } from './settings-errors.js'
 
 export interface ReadSettings {
   /** Fits the schema only if there are no errors. */
@@ -53,7 +35,7 @@ export function readSettings(schema: JsonSchema, input: unknown, baseDir: string
   return { value, errors: errors.filter(firstAtItsPlace), ...found }
 }
 
-/** The first half of `readSettings`: a copy in the schema's own spellings. Without `baseDir`, paths stay. */
+/** The first half of `readSettings`: returns a copy in the schema's own spellings. Without `baseDir`, paths stay relative. */
 export function respell(schema: JsonSchema, input: unknown, baseDir?: string): ReadSettings {
   const errors: Fault[] = []
   const secrets: string[] = []
@@ -109,8 +91,6 @@ function filesInUrl(url: string, parameters: readonly string[] = []): string[] {
   )
 }
 
-const typesOf = ({ type = [] }: SchemaKeywords): readonly string[] => (typeof type === 'string' ? [type] : type)
-
 const takesNull = (shape: SchemaKeywords): boolean =>
   shape.enum ? shape.enum.includes(null) : shape.type === undefined || typesOf(shape).includes('null')
 
@@ -154,73 +134,4 @@ function validatorOf(schema: JsonSchema): ValidateFunction {
     // Two plugins may give their schemas the same `$id`.
     compiler.removeSchema()
   }
-}
-
-const TYPE_NAMES: Readonly<Record<string, string>> = {
-  string: 'text',
-  integer: 'a whole number',
-  number: 'a number',
-  boolean: 'true or false',
-  array: 'a list',
-  object: 'a map of keys and values',
-  null: 'null',
-}
-
-/** Messages name keys but quote no value, which might be a secret. */
-function describeError(error: ErrorObject, root: unknown): Fault[] {
-  const path = pathOf(error.instancePath, root)
-  const shape = error.parentSchema as SchemaKeywords
-  const name = path.findLast((step) => typeof step === 'string')
-  const subject = name === undefined ? 'This' : typeof path.at(-1) === 'number' ? `Each of "${name}"` : `"${name}"`
-  switch (error.keyword) {
-    case 'if':
-      return []
-    case 'additionalProperties': {
-      const key: string = error.params.additionalProperty
-      const reason = own(shape['x-refused'], key)
-      const unknown = `Unknown key "${key}".${suggest(key, Object.keys(shape.properties ?? {}))}`
-      return [{ path: [...path, key], message: reason ? `"${key}" is refused: ${reason}` : unknown }]
-    }
-    case 'required': {
-      const key: string = error.params.missingProperty
-      const about = own(shape.properties, key)?.description
-      return [{ path: [...path, key], message: `"${key}" is missing.${about ? ` ${about}` : ''}` }]
-    }
-    case 'enum': {
-      const reason = own(shape['x-refused'], String(error.data).toUpperCase())
-      return [{ path, message: reason ?? `${subject} must be one of ${shape.enum?.join(', ')}.` }]
-    }
-    case 'type': {
-      const types = typesOf(shape)
-      const braces = types.includes('string') && isRecord(error.data) ? ' Quote a value that starts with "{".' : ''
-      return [{ path, message: `${subject} must be ${types.map((type) => TYPE_NAMES[type]).join(', or ')}.${braces}` }]
-    }
-    case 'pattern':
-      return [{ path, message: `${subject} has a form that isn't allowed. ${shape.description ?? error.message}` }]
-    default: {
-      const empty = /^min(Length|Items)$/.test(error.keyword) && error.params.limit === 1
-      return [{ path, message: `${subject} ${empty ? 'must not be empty' : error.message}.` }]
-    }
-  }
-}
-
-function pathOf(pointer: string, root: unknown): Path {
-  let parent = root
-  return pointer
-    .split('/')
-    .slice(1)
-    .map((escaped) => {
-      const key = escaped.replaceAll('~1', '/').replaceAll('~0', '~')
-      const step = Array.isArray(parent) ? Number(key) : key
-      parent = (parent as Record<string, unknown>)[key]
-      return step
-    })
-}
-
-function own<T>(record: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
-  return record && Object.hasOwn(record, key) ? record[key] : undefined
-}
-
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value)
 }

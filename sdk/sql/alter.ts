@@ -40,9 +40,9 @@ async function waysOf(
   const [best] = ways
   if (alteration.kind !== 'key' || !alteration.mayDelete || typeof best !== 'object') return ways
   const key = quoteNames(alteration.key)
-  const misplaced = [
+  const breaksKey = [
     ...alteration.key.map((column) => `${quoteName(column)} IS NULL`),
     `(${key}) IN (SELECT ${key} FROM ${name} GROUP BY ${key} HAVING count(*) > 1)`,
   ]
-  return [...ways, [`DELETE FROM ${name} WHERE ${misplaced.join(' OR ')}`, ...best]]
+  return [...ways, [`DELETE FROM ${name} WHERE ${breaksKey.join(' OR ')}`, ...best]]
 }

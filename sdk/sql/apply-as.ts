@@ -7,14 +7,15 @@ export const SQL_TARGET_SETTINGS = {
     type: 'string',
     enum: ['replica', 'application'],
     description:
-      "Whether the target's foreign keys and triggers are skipped or run. The default depends on the source.",
+      "`replica` skips the target's foreign keys and triggers, and `application` runs them. The default depends on the source.",
   },
   tombstoneDays: {
     type: 'number',
     minimum: 0,
     maximum: 36500,
     default: 30,
-    description: "How long a deleted row's `version` is kept, for a source that isn't a database.",
+    description:
+      "How long the target remembers a deleted row's `version`, so that a late change can't bring the row back. It applies when the source isn't a database.",
   },
 } as const
 
@@ -78,7 +79,7 @@ async function cascadeRefusal(
   return undefined
 }
 
-/** Pure. Names a rule that the target may rely on, because the source's changes don't stand in for it. */
+/** Pure. Names a trigger or constraint that `replica` would skip, and whose effects the source's changes may not include. */
 function doubtAboutReplica(
   { table, foreignKeys, triggers, deferrable }: TargetTable,
   lane: LaneOutline,

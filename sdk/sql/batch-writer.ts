@@ -9,7 +9,13 @@ import { applyStep } from './steps.js'
 import type { Tombstones } from './tombstones.js'
 import { guardVersions } from './versions.js'
 
-/** From the fastest. A load fails on a row that exists, and a fold on two rows that share a unique value for a moment. */
+/**
+ * The ways to write a batch, from the fastest. Each is tried when the one before meets a conflict.
+ *
+ *   load     inserts new rows in bulk, and fails on a row that exists
+ *   fold     merges the changes to each key, and fails if two rows share a unique value for a moment
+ *   rewrite  deletes the rows that are touched, and inserts their end state
+ */
 type Strategy = 'load' | 'fold' | 'rewrite'
 type Writes = readonly [Write, ...Write[]]
 
@@ -19,7 +25,7 @@ const MAX_LOAD_PAUSE = 64
 /** Writes batches, each in one transaction with its lane's position. */
 export class BatchWriter {
   readonly destinations = new Map<TableId, Destination>()
-  /** A copy into a table that has the rows already would fail each load, so each failure doubles a pause, in batches. */
+  /** Copying into a table that has the rows already would fail every load. So each failure doubles the batches that skip it. */
   #loadPause = { length: 0, left: 0 }
 
   constructor(
@@ -28,7 +34,7 @@ export class BatchWriter {
     private readonly tombstonesFor: (destination: Destination) => Tombstones | undefined,
   ) {}
 
-  /** Returns how many changes were passed over. */
+  /** Returns how many changes were skipped, since they found no row or a higher version. */
   async write(writes: readonly Write[], context: WriteContext): Promise<number> {
     const prepared = [...new Set(withParents(writes).map(({ table }) => table))].map((id) => this.destination(id))
     const strategies = this.#strategies(writes, prepared)

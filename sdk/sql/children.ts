@@ -1,13 +1,10 @@
 /** Turns the writes that replace a parent's children into ordinary ones. A child that stays is updated, and not made anew. */
-import type { Row, TableId, Value, Write } from '../index.js'
-import { nativeKey } from '../kit/index.js'
-import { type Destination, type KeyReader, rowOf } from './destination.js'
+import type { Row, TableId, Write } from '../index.js'
+import { type Destination, type KeyReader, rowName, rowOf } from './destination.js'
 import type { Transaction } from './dialect.js'
-import { quoteName } from './names.js'
-import { BIGINT } from './own-tables.js'
-import { matches } from './steps.js'
+import { selectByKey } from './steps.js'
 
-/** Runs of writes that come from one change. */
+/** Groups the writes by the source change that they come from. */
 export function byChange(writes: readonly Write[]): Write[][] {
   const runs: Write[][] = []
   for (const write of writes)
@@ -16,7 +13,7 @@ export function byChange(writes: readonly Write[]): Write[][] {
   return runs
 }
 
-/** Within one change, children go before their parent's write and come after it, as a foreign key needs. */
+/** Within one change, children are deleted before their parent is written, and written after it, as a foreign key needs. */
 export async function expandChildren(
   transaction: Transaction,
   writes: readonly Write[],
@@ -36,8 +33,6 @@ export async function expandChildren(
     ]
   })
 }
-
-const nameOf = (keys: KeyReader, row: Row): string => `${keys.key} ${keys.identify(row) ?? keys.spell(row)}`
 
 /** Which children each parent of a batch has, as the batch goes on. */
 class ChildTable {
@@ -59,42 +54,27 @@ class ChildTable {
       const addresses = writes
         .filter((_, place) => readers[place] === keys)
         .flatMap((write) => [rowOf(write), keys.oldKey(write) ?? []].flat())
-      await table.#load(transaction, keys, [...new Map(addresses.map((row) => [nameOf(keys, row), row])).values()])
+      await table.#load(transaction, keys, [...new Map(addresses.map((row) => [rowName(keys, row), row])).values()])
     }
     return table
   }
 
   async #load(transaction: Transaction, keys: KeyReader, parents: readonly Row[]): Promise<void> {
     const { destination, key } = this
-    const encode = destination.encoder(keys.key)
-    const { rows } = await transaction.run(
-      [BIGINT, ...keys.key.map((name) => destination.column(name))],
-      parents.map((parent, place) => [place, ...encode(parent)]),
-      ([place, ...values], from) =>
-        `SELECT ${place}, ${key.map((name) => `t.${quoteName(name)}`)} FROM ${destination.sqlName} AS t ${from ? `, ${from}` : ''}
-         WHERE ${matches(keys.key, values)}`,
-    )
-    for (const [place, ...stored] of rows) {
-      const child: Record<string, Value> = {}
-      for (const [index, name] of key.entries()) {
-        const { decode, nativeOf } = destination.column(name)
-        child[name] = decode(stored[index] ?? null)
-        const native = nativeOf?.(stored[index] ?? null)
-        if (native !== undefined) child[nativeKey(name)] = native
-      }
-      this.#adopt(this.#family(keys, parents[Number(place)] as Row), child)
-    }
+    const rows = await selectByKey(transaction, { destination, key: keys.key, columns: key }, parents)
+    for (const [place, ...stored] of rows)
+      this.#adopt(this.#family(keys, parents[Number(place)] as Row), destination.decoded(key, stored))
   }
 
   #family(keys: KeyReader, parent: Row): Map<string, Row> {
-    const name = nameOf(keys, parent)
+    const name = rowName(keys, parent)
     const family = this.#families.get(name) ?? new Map<string, Row>()
     this.#families.set(name, family)
     return family
   }
 
   #adopt(family: Map<string, Row>, child: Row): void {
-    const name = nameOf(this.destination.keyReader(this.key), child)
+    const name = rowName(this.destination.keyReader(this.key), child)
     this.#parents.get(name)?.delete(name)
     this.#parents.set(name, family.set(name, child))
   }
@@ -121,12 +101,12 @@ class ChildTable {
       return [{ ...common, key: write.key, op: 'Update', before: formerly, after: parent, partial: true }]
     }
 
-    const staying = new Set(key.length > 0 ? rows.map((row) => nameOf(childKeys, row)) : [])
+    const staying = new Set(key.length > 0 ? rows.map((row) => rowName(childKeys, row)) : [])
     const removals = [...(formerly ? [clearing(formerly)] : []), ...(key.length === 0 ? [clearing(parent)] : [])]
     for (const [name, before] of family) {
       if (!staying.has(name) && family.delete(name)) removals.push({ ...common, key, op: 'Delete', before })
     }
-    const isStored = (row: Row): boolean => key.length > 0 && family.has(nameOf(childKeys, row))
+    const isStored = (row: Row): boolean => key.length > 0 && family.has(rowName(childKeys, row))
     const upserts = rows.map((after): Write => ({ ...common, key, op: isStored(after) ? 'Update' : 'Insert', after }))
     for (const row of key.length > 0 ? rows : []) this.#adopt(family, row)
     return [...removals, ...upserts]

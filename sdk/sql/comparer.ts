@@ -1,5 +1,4 @@
-import { type Comparer, errorKind, type Row, type StoredRow, type Value, type Write } from '../index.js'
-import { nativeKey } from '../kit/index.js'
+import { type Comparer, errorKind, type Row, type StoredRow, type Write } from '../index.js'
 import { type Destination, rowOf, type Shape } from './destination.js'
 import { type Dialect, type Result, runOnce, type Stored, type Transaction } from './dialect.js'
 import { quoteName, quoteNames } from './names.js'
@@ -29,7 +28,7 @@ export function sqlComparer(dialect: Dialect, destination: Destination, key: rea
   /** The key of the last row that the walk has passed. */
   let last: readonly Stored[] | undefined
 
-  /** Returns the place of each of `rows` that is stored, 1 if it is equal in `names`, and the stored key. */
+  /** For each of `rows` that the table has, returns its index, 1 if the columns `names` are equal, and the stored key. */
   async function find(
     rows: readonly Row[],
     names: readonly string[],
@@ -53,7 +52,7 @@ export function sqlComparer(dialect: Dialect, destination: Destination, key: rea
     return result.rows
   }
 
-  /** The rows are split to find one that the table can't take. No stored row equals that one. */
+  /** As `find`, but halves the rows to isolate one with a value that the table can't take. That row counts as differing. */
   async function findAny(
     rows: readonly Row[],
     names: readonly string[],
@@ -175,16 +174,6 @@ export function sqlComparer(dialect: Dialect, destination: Destination, key: rea
       }
     },
 
-    keyOf(id) {
-      const row: Record<string, Value> = {}
-      const parts = keyIn(id, key.length)
-      for (const [index, { name, decode, nativeOf }] of keyColumns.entries()) {
-        const stored = parts[index] ?? null
-        row[name] = decode(stored)
-        const native = nativeOf?.(stored)
-        if (native !== undefined) row[nativeKey(name)] = native
-      }
-      return row
-    },
+    keyOf: (id) => destination.decoded(key, keyIn(id, key.length)),
   }
 }

@@ -1,5 +1,15 @@
 import { isDeepStrictEqual } from 'node:util'
-import { columnValue, invalid, type Row, rejected, type Table, type TableId, tableId, type Write } from '../index.js'
+import {
+  columnValue,
+  invalid,
+  type Row,
+  rejected,
+  type Table,
+  type TableId,
+  tableId,
+  type Value,
+  type Write,
+} from '../index.js'
 import { hasJustKeys, isNativeKey, nativeKey } from '../kit/index.js'
 import type { ApplyAs, Dialect, SqlColumn, Stored, TargetTable } from './dialect.js'
 import { quoteTable, sameNames } from './names.js'
@@ -18,7 +28,7 @@ const MAX_SHAPES = 1000
 export class Destination {
   readonly id: TableId
   readonly sqlName: string
-  /** Nothing can tell in which order its rows were written, or through which states they went. */
+  /** No trigger or foreign key sees the order of its writes, so a batch's changes to one key can be merged into one. */
   readonly folds: boolean
   /** It has a second unique index, and a row can be deleted and inserted again with no effect on any other. */
   readonly rewrites: boolean
@@ -66,7 +76,7 @@ export class Destination {
     this.fixed = columns.flatMap(({ name, fixed }) => (fixed ? name : []))
   }
 
-  /** Returns it under a newer description. Throws if the hub must check its mappings and `applyAs` again. */
+  /** Returns a copy with a newer description of the table. Throws if the hub must check its mappings and `applyAs` again. */
   redescribed(now: TargetTable | undefined): Destination {
     const checked = ({ table, foreignKeys, triggers, deferrable }: TargetTable): unknown => [
       table,
@@ -96,6 +106,18 @@ export class Destination {
       }
       return stored
     }
+  }
+
+  /** The reverse of `encoder`: the row that has these stored values, with what is needed to encode them in the same way. */
+  decoded(names: readonly string[], values: readonly Stored[]): Row {
+    const row: Record<string, Value> = {}
+    for (const [index, name] of names.entries()) {
+      const { decode, nativeOf } = this.column(name)
+      row[name] = decode(values[index] ?? null)
+      const native = nativeOf?.(values[index] ?? null)
+      if (native !== undefined) row[nativeKey(name)] = native
+    }
+    return row
   }
 
   /** Returns the reader of the rows' keys under these columns. Two entities may address a table by different keys. */
@@ -145,6 +167,9 @@ export class Destination {
     return shape
   }
 }
+
+/** Names a row by its key's columns and values. Stored tombstones are hashes of this text, so its form must not change. */
+export const rowName = (keys: KeyReader, row: Row): string => `${keys.key} ${keys.identify(row) ?? keys.spell(row)}`
 
 export interface KeyReader {
   readonly key: readonly string[]

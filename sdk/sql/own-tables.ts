@@ -29,7 +29,7 @@ export async function createOwnTable(transaction: Transaction, { name, columns, 
   }
 }
 
-export async function deleteExpired(transaction: Transaction, { name }: OwnTable): Promise<void> {
+async function deleteExpired(transaction: Transaction, { name }: OwnTable): Promise<void> {
   await runOnce(transaction, [Date.now()], ([now]) => `DELETE FROM ${name} WHERE expires_at <= ${now}`, [BIGINT])
 }
 

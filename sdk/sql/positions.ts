@@ -17,7 +17,7 @@ export class Positions {
     this.table = { name: NAME, columns }
   }
 
-  /** Waits for a commit that a crashed hub left under way, and shuts out the lane's earlier nodes. */
+  /** Returns the stored position. It first waits for a crashed hub's commit to end, and fences off the lane's earlier nodes. */
   async read(lane: string, epoch: number | undefined): Promise<string | undefined> {
     if (this.dialect.isAbsent?.()) return undefined
     return this.dialect.transaction({ purpose: 'read' }, async (transaction) => {

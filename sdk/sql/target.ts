@@ -75,7 +75,7 @@ export function sqlTarget(dialect: Dialect, settings: SqlTargetSettings, host: H
   }
 }
 
-/** Returns the errors for which these lanes would wait. It changes nothing. */
+/** Returns the errors that would keep these lanes from starting. It changes nothing. */
 export async function preflightSqlTarget(
   dialect: Dialect,
   settings: SqlTargetSettings,

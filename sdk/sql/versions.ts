@@ -1,6 +1,6 @@
 import { columnValue, type Row, type Value, type Write } from '../index.js'
 import { compareValues, valueText } from '../kit/index.js'
-import { type Destination, rowOf } from './destination.js'
+import { type Destination, rowName, rowOf } from './destination.js'
 import type { Dialect, Transaction } from './dialect.js'
 import { readRows } from './steps.js'
 import { Tombstones } from './tombstones.js'
@@ -24,7 +24,7 @@ interface GuardOptions {
   readonly destination: Destination
   /** Absent when none are kept. */
   readonly tombstones: Tombstones | undefined
-  /** Those of the changes that are only judged, and will not be written. */
+  /** The changes whose version is only tested, on behalf of their children, and that will not be written. */
   readonly probes?: ReadonlySet<Write>
 }
 
@@ -41,7 +41,7 @@ export async function guardVersions(
   const columns = [...new Set([...destination.versions, ...writes.flatMap(({ version }) => version ?? [])])]
   const states = new Map<string, KeyState>()
   const stateOf = (address: Row): KeyState => {
-    const name = `${keys.key} ${keys.identify(address) ?? keys.spell(address)}`
+    const name = rowName(keys, address)
     const state = states.get(name) ?? { name, address, row: undefined, deleted: new Map(), changed: false }
     states.set(name, state)
     return state
@@ -65,16 +65,16 @@ export async function guardVersions(
     const outcome = decide(write, from, to, orders, tombstones !== undefined, options.probes?.has(write) === true)
     if (outcome) stopped.set(write, outcome)
   }
-  const buried = [...states.values()].flatMap(({ name, deleted, changed }) =>
+  const newTombstones = [...states.values()].flatMap(({ name, deleted, changed }) =>
     changed
       ? [...deleted].map(([column, version]) => [Tombstones.idOf(destination, column, name), version] as const)
       : [],
   )
-  await tombstones?.write(transaction, new Map(buried))
+  await tombstones?.write(transaction, new Map(newTombstones))
   return stopped
 }
 
-/** Moves the keys' states on by one change. Returns what to write in its place, if it is stopped. */
+/** Applies one change to what is known of its keys. If a higher version stops it, returns what to write in its place. */
 function decide(
   write: Write,
   from: KeyState | undefined,

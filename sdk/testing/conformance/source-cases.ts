@@ -137,7 +137,7 @@ export const sourceCases: Case<SourceHarness>[] = [
       await harness.insert([row(4)])
       const found = await harness.read(from, 4, GIVE_ALL).catch(() => undefined)
       const advice =
-        'For a position whose changes are gone, changes() must throw. Starting later loses rows without a word.'
+        'For a position whose changes are gone, changes() must throw. Starting later loses rows with no error.'
       if (found) insistEqual(found.map(idOf), IDS.slice(0, 4), advice)
     },
   },

@@ -167,7 +167,7 @@ test.each([
   const { agent, reader, found } = await reviewAfter(migrate)
   expect(found).toEqual({ changes: [anything(cause)], lost: true })
   expect(await reader.review()).toEqual(found)
-  await expect(reader.read()).rejects.toThrow(/went unseen.*resync/)
+  await expect(reader.read()).rejects.toThrow(/were not captured.*resync/)
   await reader.anchor()
   agent.run("INSERT INTO t VALUES (3, 'z', 30)")
   expect([await reader.review(), (await reader.read()).length]).toEqual([NOTHING, 1])
@@ -216,7 +216,7 @@ test('a cursor with no state is told at its second review, and never streams pas
   const reader = await agent.reader()
   reader.cursor.state = undefined
   rebuild(agent.path, COLUMNS, '*')
-  await expect(reader.read()).rejects.toThrow(/went unseen/)
+  await expect(reader.read()).rejects.toThrow(/were not captured/)
   expect(await reader.review()).toEqual(NOTHING)
   expect(await reader.review()).toEqual({ changes: [anything(/made again/)] })
 })
