@@ -1,6 +1,6 @@
 /** A listener takes requests under `root` with `token`. `stored()` counts the rows that it holds. */
 import { once } from 'node:events'
-import { freePort } from '../fixtures/scope.js'
+import { freePort, until } from '../fixtures/scope.js'
 import { runHub } from './courier.js'
 
 export const SECRET = 'the secret of the benchmark'
@@ -15,8 +15,12 @@ export async function courierListener(scope, { endpoints, collection, settings, 
     config: { inboundPort, maxEndpointBacklogMb: 8192, ...settings, courier },
   }
   const allowEgress = collection?.baseUrl && [new URL(collection.baseUrl).host]
-  const hub = await runHub(scope, { allowEgress, pipelines: [{ name: 'bench', source, targets }] })
+  // A start would wait for the pipeline's entities, and it has none.
+  const hub = await runHub(scope, { allowEgress, pipelines: [] })
+  await hub.reload([{ name: 'bench', source, targets }])
+  const { start } = hub
   return Object.assign(hub, {
+    start: () => start().then(() => until(() => hub.entities(), { everyMs: 10 })),
     root: `http://127.0.0.1:${inboundPort}`,
     token: hub.read('token.json').token,
     async stored() {

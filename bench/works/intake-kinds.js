@@ -1,12 +1,12 @@
 import { once } from 'node:events'
-import { readFileSync } from 'node:fs'
 import { createServer } from 'node:http'
+import { msToRestart } from '../contenders/courier.js'
 import { courierListener, plainListener } from '../contenders/listeners.js'
 import { csvFiles, forms, githubEvents, large, small, smallSigned, spread } from '../fixtures/bodies.js'
 import { measureRequests, sender, UNIQUE } from '../fixtures/requests.js'
 import { interleave } from '../fixtures/rounds.js'
 import { BINDINGS, rowsFrom } from '../fixtures/row.js'
-import { until } from '../fixtures/scope.js'
+import { anonymousMib, until } from '../fixtures/scope.js'
 
 const besidePlain = (kind, inputOf, perRequest, connections) => async (scope, settings) => {
   const input = inputOf(perRequest)
@@ -37,13 +37,10 @@ async function keyed(scope, settings) {
 async function growth(scope, settings) {
   const hubs = await hubsFor(scope, { 3000: spread(3000), 300: spread(300) })
   const named = { '3,000': hubs[3000], '300 endpoints': hubs[300] }
-  const starts = await interleave(named, 1, async (hub) => {
-    await hub.child.stop()
-    const started = performance.now()
-    await hub.start()
-    const status = readFileSync(`/proc/${hub.child.pid}/status`, 'utf8')
-    return { 'start, ms': performance.now() - started, 'memory, MiB': /RssAnon:\s*(\d+)/.exec(status)[1] / 1024 }
-  })
+  const starts = await interleave(named, 1, async (hub) => ({
+    'restart, ms': await msToRestart(hub),
+    'memory, MiB': anonymousMib(hub.child),
+  }))
   return [...(await measureRequests(named, settings, {})), ...starts]
 }
 
