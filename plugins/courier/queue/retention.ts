@@ -26,6 +26,13 @@ interface Mark {
   readonly leftBehind?: number | undefined
 }
 
+/** It keeps the rows after a sequence, from the request for a replay until the replay's own cursors do. */
+interface Hold {
+  readonly until: number
+  readonly after: number
+  readonly tables: readonly TableId[]
+}
+
 /**
  * Decides when delivered rows are deleted: at once, or after `retainHours` unless a limit needs their room. The storage knows
  * only which rows it holds, so this class stores where the delivered ones end.
@@ -92,7 +99,10 @@ export class Retention {
           this.#marks.set(table, { ...mark, delivered, needed, inCluster: this.inCluster })
         else this.#marks.delete(table)
       }
-      if (JSON.stringify([...this.#marks]) !== before) await this.#save()
+      if (JSON.stringify([...this.#marks]) === before) return
+      await this.#save()
+      const hold = await this.#read<Hold>(HOLD)
+      if (hold?.tables.every((table) => cursors.get(table) === hold.after)) await this.database.write([[HOLD, null]])
     })
   }
 
@@ -144,7 +154,7 @@ export class Retention {
 
   /** The rows after this sequence must stay, since a replay is about to ask for them. */
   async #heldAfter(): Promise<number> {
-    const hold = await this.#read<{ until: number; after: number }>(HOLD)
+    const hold = await this.#read<Hold>(HOLD)
     return hold && hold.until > Date.now() ? hold.after : Number.POSITIVE_INFINITY
   }
 
@@ -168,13 +178,14 @@ export class Retention {
     if (!this.limits().retainHours)
       throw new Error('It keeps no delivered rows. To keep them from now on, set "retainHours" on the source.')
     const after = Math.max(0, sequenceAt(since) - 1)
-    const hold = Buffer.from(JSON.stringify({ until: Date.now() + HOLD_MS, after }))
+    const hold = Buffer.from(JSON.stringify({ until: Date.now() + HOLD_MS, after, tables }))
     await this.#withMarks(() => this.database.write([[HOLD, hold]]))
     if (this.inCluster) await sleep(CLUSTER_HOLD_MS, NEVER)
     let gone = 0
     for (const table of tables)
       gone = Math.max(gone, Number(await this.storage.anchor(table)), this.#marks.get(table)?.leftBehind ?? 0)
     if (after >= gone) return positionOf(after)
+    await this.database.write([[HOLD, null]])
     const first = new Date(Math.floor(gone / 1000) + 1).toISOString()
     throw new Error(`It has all rows only from ${first} on. To send those, use --since ${first}`)
   }

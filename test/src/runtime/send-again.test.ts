@@ -198,6 +198,20 @@ describe('from an HTTP Source', () => {
     expect(api.calls.map((call) => call.json().note)).toEqual(['gone', 'kept', 'kept'])
   })
 
+  test.each(['1m', '5h'])('just after a request to replay %s, retained rows still cause no 503', async (since) => {
+    const api = await startApi()
+    const source = httpSource(orderEndpoints(), { retainHours: 1, maxEndpointBacklogMb: 1 })
+    const { hub, send, drained } = await startHub(onePipeline(source, [httpTarget(api, orderEntities('crm.orders'))]))
+    await send('PUT', '/shop/orders/1', {})
+    await drained()
+    // The longer one is refused, once the retention has first looked for rows that are due.
+    await until(() => hub.resync('p', 'api', { since }).then(() => since === '1m', Boolean))
+    for (let id = 0; id < 8; id++) {
+      expect((await send('PUT', `/shop/orders/${id}`, { note: 'x'.repeat(200_000) })).status).toBe(202)
+      await until(async () => /queue_lag\{.*replace"\} 0/.test(await hub.metrics()))
+    }
+  })
+
   test('the rows of an endpoint that was removed by force are not delivered when it comes back', async () => {
     const api = await startApi()
     const without = onePipeline(httpSource(orderEndpoints().slice(1)))
