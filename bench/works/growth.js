@@ -125,7 +125,7 @@ async function tables(scope, settings) {
   const [subscription, firstStarts] = [await subscriptionOnTables(scope, 300), []]
   const deliver = async ({ secondsToDrain, resume }, count, name) => count / (await secondsToDrain(resume, name))
   const rates = (hubs) =>
-    drainRates({ ...hubs, subscription }, settings, { deliver, warmUp: 5000, least: 60_000, most: 60_000 })
+    drainRates({ ...hubs, subscription }, settings, { deliver, warmUp: 5000, least: 15_000, most: 15_000 })
   const results = await compare(300, settings, (size) => courierOnTables(scope, size, firstStarts), rates)
   return [...results, { figure: 'first start, ms', values: { Courier: firstStarts[0], 'a tenth': firstStarts[1] } }]
 }
