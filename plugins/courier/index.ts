@@ -3,9 +3,9 @@ import { bundleRoute } from './admin/bundle.js'
 import { importRoute } from './admin/import.js'
 import { previewRoutes } from './admin/preview.js'
 import { forgetHistory, testRequestRoutes } from './admin/test-request.js'
-import { idOf } from './definitions/common.js'
-import { inboundCollectionSchema, inboundEndpointSchema, polledOrigins } from './definitions/inbound.js'
-import { originsOf, outboundCollectionSchema, outboundEndpointSchema } from './definitions/outbound.js'
+import { idOf, originsOf } from './definitions/common.js'
+import { inboundCollectionSchema, inboundEndpointSchema } from './definitions/inbound.js'
+import { outboundCollectionSchema, outboundEndpointSchema } from './definitions/outbound.js'
 import { httpSource } from './source/source.js'
 import { checkInboundCollection, checkInboundEndpoint } from './source/validate.js'
 import { httpTarget } from './target/target.js'
@@ -23,7 +23,7 @@ const courier: Plugin = {
       schema: inboundCollectionSchema,
       idOf,
       check: checkInboundCollection,
-      secretsGoTo: polledOrigins,
+      secretsGoTo: originsOf,
     },
     'inbound-endpoint': {
       path: '/api-agent/inbound/endpoints',
@@ -31,7 +31,7 @@ const courier: Plugin = {
       parent: { kind: 'inbound-collection', field: 'collectionId' },
       idOf,
       check: checkInboundEndpoint,
-      secretsGoTo: polledOrigins,
+      secretsGoTo: originsOf,
     },
     'outbound-collection': {
       path: '/api-agent/collections',

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer'
 import { pipeline, Readable } from 'node:stream'
 import { errorMessage, suggest } from '../../sdk/kit/index.js'
-import { isJsonObject, type Json, JsonNumber, jsonText, parseJson } from '../http/json.js'
+import { isJsonObject, type Json, JsonNumber, parseJson, plainText } from '../http/json.js'
 import { blockDecoder } from './avro.js'
 import type { HttpOperation, Parameter } from './parts.js'
 
@@ -32,12 +32,11 @@ export function toOperation(record: Json): HttpOperation {
   const headers = mapOf('headers')
   if (Object.values({ ...headers }).some((value) => typeof value !== 'string'))
     throw new Error('Each header must be text.')
-  const body = record.body ?? ''
   return {
     keys: mapOf('keys'),
     queryParams: mapOf('queryParams'),
     headers: headers as HttpOperation['headers'],
-    body: typeof body === 'string' ? body : jsonText(body),
+    body: plainText(record.body ?? ''),
   }
 }
 

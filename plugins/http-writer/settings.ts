@@ -41,7 +41,7 @@ export const requestSettingsSchema = {
     errorCodeWhitelist: {
       type: 'string',
       pattern: '^\\s*(([345]([xX]{2}|\\d\\d))?\\s*(,\\s*|$))*$',
-      description: 'Statuses to pass over, such as `404, 5xx`.',
+      description: "Error statuses that skip the record and don't fail it, such as `404, 5xx`.",
     },
     contentType: {
       type: 'string',
@@ -54,8 +54,18 @@ export const requestSettingsSchema = {
       additionalProperties: password,
       description: 'Sent with every request, such as a credential. Secrets.',
     },
-    reqTimeout: { ...count, maximum: 3600000, default: 10000, description: 'The milliseconds for a whole exchange.' },
-    connTimeout: { ...count, maximum: 3600000, default: 10000, description: 'The milliseconds to connect.' },
+    reqTimeout: {
+      ...count,
+      maximum: 3600000,
+      default: 10000,
+      description: 'The time limit for a request and its response, in milliseconds.',
+    },
+    connTimeout: {
+      ...count,
+      maximum: 3600000,
+      default: 10000,
+      description: 'The time limit for connecting, in milliseconds.',
+    },
     ...tls,
     d2: {
       type: 'object',

@@ -148,6 +148,9 @@ export function jsonText(value: Json): string {
   return isRewritten ? exactText(value) : text
 }
 
+/** A string without its quotes, and any other value as JSON. */
+export const plainText = (value: Json): string => (typeof value === 'string' ? value : jsonText(value))
+
 /** Several times slower than JSON.stringify, so it serves only where that would change a number. */
 function exactText(value: Json): string {
   if (value instanceof JsonNumber) return value.text

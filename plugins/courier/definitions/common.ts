@@ -10,9 +10,9 @@ export const WHOLE_BODY = '$'
 
 export const described = {
   id: { type: 'string', minLength: 1, description: 'Its id in the admin API. Default: made from its name.' },
-  name: { type: 'string', minLength: 1, maxLength: 200, description: 'Its name, which discovery shows.' },
-  description: { type: 'string', description: 'For people.' },
-  tags: { type: 'array', items: { type: 'string' }, description: 'For people.' },
+  name: { type: 'string', minLength: 1, maxLength: 200, description: 'The name by which entities refer to it.' },
+  description: { type: 'string', description: 'A note for readers.' },
+  tags: { type: 'array', items: { type: 'string' }, description: 'Labels for readers.' },
 } as const
 
 export const collectionId = { type: 'string', description: 'The id of its collection.' } as const
@@ -42,7 +42,11 @@ export const binding = {
       maxLength: 200,
       description: 'The column: letters, digits and "_.-", not starting with a digit. In a JSON body, dots nest.',
     },
-    location: { enum: ['BODY', 'PATH', 'QUERY', 'HEADER'], default: 'BODY', description: 'Where the value travels.' },
+    location: {
+      enum: ['BODY', 'PATH', 'QUERY', 'HEADER'],
+      default: 'BODY',
+      description: 'The part of the request that holds the value.',
+    },
     type: { enum: BINDING_TYPES, default: 'STRING', description: "The value's type." },
     // Gluesync's bootstrapper reads null here as false.
     required: { type: 'boolean', default: true, 'x-null': false, description: 'Whether it must have a value.' },
@@ -50,7 +54,7 @@ export const binding = {
     field: {
       type: 'string',
       minLength: 1,
-      description: 'The name on the wire, where it differs. `$` is the whole body.',
+      description: 'Its name in the request, if that is not `name`. `$` is the whole body.',
     },
   },
 } as const
@@ -152,6 +156,25 @@ export function assemble<Collection, Endpoint extends { collectionId: string }>(
     collection: value,
     endpoints: byCollection.get(id) ?? [],
   }))
+}
+
+interface ApiAddress {
+  readonly baseUrl?: string | undefined
+  readonly auth?: { readonly tokenUrl?: string | undefined } | undefined
+}
+
+/** The origins that a collection's credential is sent to, or an endpoint's header values. Undefined if it calls no API. */
+export function originsOf(
+  { kind, value }: Resource<ApiAddress | { readonly collectionId: string }>,
+  all: readonly Resource[],
+): string | undefined {
+  const parents = ofKind<ApiAddress>(all, kind.replace('endpoint', 'collection'))
+  const urls =
+    'collectionId' in value
+      ? [parents.find(({ id }) => id === value.collectionId)?.value.baseUrl]
+      : [value.baseUrl, value.auth?.tokenUrl]
+  const origins = new Set(urls.flatMap((url) => (url && URL.canParse(url) ? new URL(url).origin : [])))
+  return [...origins].join(' and ') || undefined
 }
 
 /** By table id: each endpoint, with its collection and whatever else is `shared` by all. */

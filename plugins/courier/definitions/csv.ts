@@ -13,7 +13,7 @@ export const csvSchema = {
       type: 'integer',
       minimum: 0,
       maximum: 1000,
-      description: 'How many lines stand above the header. Default: 0.',
+      description: 'How many lines to skip above the header. Default: 0.',
     },
     decimal: {
       enum: ['.', ','],
@@ -28,7 +28,7 @@ export const csvSchema = {
     encoding: {
       type: 'string',
       minLength: 1,
-      description: 'That of a file which is not Unicode and declares none, such as `windows-1252`.',
+      description: 'The encoding of a file that is not Unicode and declares none, such as `windows-1252`.',
     },
   },
   description: 'How to read files, where the body type is CSV.',

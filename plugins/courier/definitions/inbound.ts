@@ -8,7 +8,6 @@ import {
   collectionId,
   described,
   force,
-  ofKind,
   plainTemplate,
   servedNames,
 } from './common.js'
@@ -36,7 +35,7 @@ const inboundBindingSchema = {
     },
     format: {
       enum: ['rfc3339', 'epochSeconds', 'epochMillis'],
-      description: 'TIMESTAMP: its form. Default: `rfc3339`.',
+      description: 'TIMESTAMP: how the request writes it. Default: `rfc3339`.',
     },
   },
 } as const
@@ -65,10 +64,13 @@ const endpoint = {
     bodyType: {
       ...bodyType,
       enum: [...bodyType.enum, 'CSV'],
-      description: 'Picks the parser. Default: JSON, or NONE for a DELETE with no BODY binding.',
+      description: 'How the body is parsed. Default: JSON, or NONE for a DELETE with no BODY binding.',
     },
     bindings: { type: 'array', items: inboundBindingSchema, default: [], description: "The row's columns." },
-    keyBindings: { ...names, description: 'The key. If it names none: the PATH bindings, or else `_seq`.' },
+    keyBindings: {
+      ...names,
+      description: "The bindings that form the row's key. Default: the PATH bindings, or else `_seq`.",
+    },
     operationBinding: { type: 'string', description: 'A STRING binding that holds Insert, Update or Delete.' },
     when: {
       type: 'object',
@@ -148,7 +150,7 @@ export const inboundCollectionSchema = {
     allowedTokenIds: {
       ...names,
       default: [],
-      description: 'The allowlist, beside the tokens that name this collection.',
+      description: 'The tokens on the allowlist, in addition to those that name this collection.',
     },
     blockedTokenIds: { ...names, default: [], description: 'Tokens that may never call it.' },
     verify: verifySchema,
@@ -156,8 +158,8 @@ export const inboundCollectionSchema = {
       ...outbound.baseUrl,
       description: 'For endpoints with `poll`: an http or https URL, which may have a path.',
     },
-    auth: { ...outbound.auth, description: 'For those: the credential, as in the HTTP Target.' },
-    tls: { ...outbound.tls, description: 'For those: certificates, as in the HTTP Target.' },
+    auth: { ...outbound.auth, description: 'For endpoints with `poll`: the credential, as in HTTP Target.' },
+    tls: { ...outbound.tls, description: 'For endpoints with `poll`: certificates, as in HTTP Target.' },
   },
 } as const
 
@@ -300,22 +302,6 @@ export function inboundTable(collection: InboundCollection, endpoint: InboundEnd
     partialUpdates: httpVerb === 'PATCH' && operations.includes('Update'),
     deleteCarries: operationBinding ? key : alwaysSent.map((bound) => bound.name),
   }
-}
-
-/** The origins that a collection's credential goes to when it is polled, or an endpoint's headers. */
-export function polledOrigins(
-  { value }: Resource<InboundCollection | InboundEndpoint>,
-  all: readonly Resource[],
-): string | undefined {
-  const parents = ofKind<InboundCollection>(all, 'inbound-collection')
-  const urls =
-    'collectionId' in value
-      ? [parents.find(({ id }) => id === value.collectionId)?.value.baseUrl]
-      : [value.baseUrl, value.auth?.tokenUrl]
-  return (
-    [...new Set(urls.flatMap((url) => (url && URL.canParse(url) ? new URL(url).origin : [])))].join(' and ') ||
-    undefined
-  )
 }
 
 /** The collections that a source serves: those that `inboundCollection` names, or else those of its own block. */

@@ -21,7 +21,7 @@ export const answers = {
     dependencies: { field: ['equals'], equals: ['field'] },
   },
   description:
-    'Rules `{ status, field, equals, contains, response, outcome }` that come before the usual reading of a response.',
+    'Rules `{ status, field, equals, contains, response, outcome }` that override how a response is classified.',
 } as const
 
 /** A route may override these. */
@@ -72,7 +72,7 @@ export const batch = {
             "The fields that name a result's row, by its `keyField` or its id. Default: results are in order.",
         },
         status: { ...name, description: "The field that holds a result's own HTTP status." },
-        answers: { ...answers, description: "Rules as the endpoint's, for each result." },
+        answers: { ...answers, description: "Rules like the endpoint's `answers`, applied to each result." },
       },
       dependencies: { errors: ['match'] },
       description: 'How to read a result for each item.',
@@ -86,16 +86,20 @@ export const remoteId = {
   additionalProperties: false,
   properties: {
     field: { ...name, description: "The field of the Insert's response, or of its batch result, that holds the id." },
-    header: { ...name, description: 'Or the header that does. Of a URL or a path, the last segment counts.' },
+    header: {
+      ...name,
+      description:
+        'The header that holds the id, in place of `field`. If it is a URL or a path, the id is its last segment.',
+    },
     lookup: {
       type: 'object',
       'x-aliases': { path: 'pathTemplate' },
       required: ['pathTemplate', 'match'],
       additionalProperties: false,
       properties: {
-        pathTemplate: { ...name, description: 'A GET that finds the record. Here `{binding}` is our own key.' },
+        pathTemplate: { ...name, description: 'A GET that finds the record. Here `{binding}` is your own key.' },
         field: { ...name, description: 'The field that holds the results. Default: the whole response.' },
-        match: { ...name, description: 'The field of a result that must equal our key.' },
+        match: { ...name, description: 'The field of a result that must equal your key.' },
         idField: {
           ...name,
           description: 'The field of a result that holds its id. Default: `remoteId.field`, or `id`.',
@@ -104,5 +108,5 @@ export const remoteId = {
       description: 'Finds a record that exists already.',
     },
   },
-  description: 'Keeps the [ids that the API assigns](http-ids.md). `false` says that its paths take our keys.',
+  description: 'Keeps the [ids that the API assigns](http-ids.md). `false` says that its paths take your own keys.',
 } as const

@@ -1,6 +1,6 @@
 import { type ColumnType, invalid, type Resource, type Table } from '../../../sdk/index.js'
 import { suggest } from '../../../sdk/kit/index.js'
-import { type Assembled, assemble, type BindingType, OPERATIONS, ofKind } from './common.js'
+import { type Assembled, assemble, type BindingType, OPERATIONS } from './common.js'
 import type { OutboundBinding, OutboundCollection, OutboundEndpoint, TargetSettings } from './outbound-schema.js'
 import { deleteLooksLikeUpdate, placedBy, remoteIdOf, requestShapeOf } from './request-shape.js'
 
@@ -60,17 +60,4 @@ export function calledCollections({ outboundCollection }: TargetSettings, resour
   throw invalid(
     `"outboundCollection" names "${outboundCollection}", and there is no such outbound collection.${suggest(outboundCollection, known)}`,
   )
-}
-
-/** The origins that a collection's credentials go to, or an endpoint's header values. */
-export function originsOf(
-  { value }: Resource<OutboundCollection | OutboundEndpoint>,
-  all: readonly Resource[],
-): string {
-  const parents = ofKind<OutboundCollection>(all, 'outbound-collection')
-  const urls =
-    'baseUrl' in value
-      ? [value.baseUrl, value.auth?.tokenUrl]
-      : [parents.find(({ id }) => id === value.collectionId)?.value.baseUrl]
-  return [...new Set(urls.flatMap((url) => (url && URL.canParse(url) ? new URL(url).origin : [])))].join(' and ')
 }

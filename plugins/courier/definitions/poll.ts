@@ -14,7 +14,8 @@ export const pollSchema = {
   properties: {
     every: {
       ...duration,
-      description: 'From the start of one pass to the next, with a unit, as in `30s`, `5m`, `1h` or `1d`.',
+      description:
+        'The time from the start of one pass to the start of the next, with a unit, as in `30s`, `5m`, `1h` or `1d`.',
     },
     items: { ...name, description: 'The field that lists the items. Default: the body is the list.' },
     next: {
@@ -48,7 +49,7 @@ export const pollSchema = {
       },
       description: 'Asks only for what has changed. Default: each pass reads everything.',
     },
-    overlap: { ...duration, description: 'Another place for `since.overlap`, with a unit.' },
+    overlap: { ...duration, description: 'The same as `since.overlap`, with a unit.' },
     headers: {
       type: 'object',
       additionalProperties: { type: 'string', writeOnly: true },
@@ -59,9 +60,15 @@ export const pollSchema = {
       minimum: 1,
       maximum: 3600000,
       default: 30000,
-      description: 'The time for one page.',
+      description: 'The time limit for fetching one page.',
     },
-    maxResponseKb: { type: 'integer', minimum: 1, maximum: 65536, default: 8192, description: 'The largest page.' },
+    maxResponseKb: {
+      type: 'integer',
+      minimum: 1,
+      maximum: 65536,
+      default: 8192,
+      description: 'The size limit for one page.',
+    },
   },
   description: "Fetches rows from the collection's `baseUrl`, in place of taking requests.",
 } as const

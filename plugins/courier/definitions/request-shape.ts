@@ -34,7 +34,7 @@ export interface RequestShape {
 export const remoteIdOf = ({ remoteId }: OutboundEndpoint): RemoteId | undefined =>
   typeof remoteId === 'object' ? remoteId : undefined
 
-export const asPath = (written: string): string => (written === '' || /^[/?]/.test(written) ? written : `/${written}`)
+const asPath = (written: string): string => (written === '' || /^[/?]/.test(written) ? written : `/${written}`)
 
 const templateOf = ({ routes, pathTemplate, name }: OutboundEndpoint, operation: Operation): string =>
   asPath(routes?.[operation]?.pathTemplate ?? pathTemplate ?? `/${name}`)

@@ -8,7 +8,7 @@ import type { Writer } from './writer.js'
 
 const MAX_KEPT = 10_000
 
-const stands = (verdict: Verdict | undefined): verdict is Verdict => {
+const isCurrent = (verdict: Verdict | undefined): verdict is Verdict => {
   const lease = verdict?.allowed && verdict.lease
   return !!lease && Atomics.load(lease.revision, 0) === lease.seen && Date.now() < lease.until
 }
@@ -20,7 +20,7 @@ function callerOf(verdict: Verdict, method: string | undefined, collection: Inbo
   return verdict.tokenIds[0] ?? ''
 }
 
-/** Checks bearer tokens. A verdict is kept while its lease lasts, which spares a hash, and in a thread a message. */
+/** Checks bearer tokens. A result is cached while its lease lasts, which saves a hash and, in a listener thread, a message to the hub. */
 export class Bearers {
   /** By the whole header. */
   readonly #kept = new Map<string, Verdict>()
@@ -31,7 +31,7 @@ export class Bearers {
   authenticate({ headers, method }: IncomingMessage, collection: InboundCollection): string | Promise<string> {
     const { authorization = '' } = headers
     const kept = this.#kept.get(authorization)
-    if (stands(kept)) return callerOf(kept, method, collection)
+    if (isCurrent(kept)) return callerOf(kept, method, collection)
     const token = /^Bearer +(\S+)$/i.exec(authorization)?.[1]
     if (!token) throw new Problem('UNAUTHORIZED', 'Send a token, as "Authorization: Bearer <token>".')
     const decide = (verdict: Verdict): string => {

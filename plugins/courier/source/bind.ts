@@ -1,6 +1,6 @@
 import type { Operation, Row } from '../../../sdk/index.js'
-import { looksMasked, plainDecimal } from '../../../sdk/kit/index.js'
-import { fieldReader, isJsonObject, type Json, JsonNumber, jsonText } from '../../http/json.js'
+import { looksMasked } from '../../../sdk/kit/index.js'
+import { fieldReader, isJsonObject, type Json } from '../../http/json.js'
 import { placeholdersOf, WHOLE_BODY, wireName } from '../definitions/common.js'
 import {
   bodyTypeOf,
@@ -184,27 +184,4 @@ function compileReader(bound: InboundBinding, endpoint: InboundEndpoint, isKey: 
     if (found === undefined && parents.some((parent) => parent(item as Json) === null)) return null
     return found === undefined || found === null ? found : fit(found, false)
   })
-}
-
-export const NOT_ONE_OBJECT = new Problem(
-  'BAD_BODY',
-  'This route chooses its endpoint by "when.field", so the body must be one JSON object. Send each item in a request of its own.',
-)
-
-/** Whether a request is for this endpoint, among those that share its route. */
-export function compileWhen(endpoint: InboundEndpoint): (request: InboundRequest) => boolean {
-  const { when } = endpoint
-  if (!when) return () => true
-  const wanted = new Set<unknown>([when.equals].flat().map(String))
-  const { header, field = '' } = when
-  if (header !== undefined) return (request) => wanted.has(request.header(header.toLowerCase()))
-  if (bodyTypeOf(endpoint) !== 'JSON') return (request) => wanted.has(request.form.get(field))
-  const find = fieldReader(field)
-  const readsArrays = /^\d+(\.|$)/.test(field)
-  return (request) => {
-    if (!readsArrays && !isJsonObject(request.json)) throw NOT_ONE_OBJECT
-    const found = find(request.json)
-    if (found instanceof JsonNumber && wanted.has(plainDecimal(found.text))) return true
-    return found !== undefined && wanted.has(typeof found === 'string' ? found : jsonText(found))
-  }
 }

@@ -61,7 +61,7 @@ export class Intake {
     private readonly writer: Writer,
     readonly reports: Reports,
     readonly load: Load,
-    /** A request is bound by those that stand when its body is in. */
+    /** A request is bound by the definitions that are current once its body has arrived. */
     public definitions: Definitions,
   ) {
     this.uploads = new Uploads(definitions.settings, load)

@@ -58,4 +58,7 @@ export class Problem {
   }
 }
 
-export const KEY_REUSED = new Problem('IDEMPOTENCY_KEY_REUSED', 'This Idempotency-Key came with another row before.')
+export const KEY_REUSED = new Problem(
+  'IDEMPOTENCY_KEY_REUSED',
+  'This Idempotency-Key has been used for another row. Send a new key with each new row.',
+)

@@ -1,13 +1,14 @@
 import FindMyWay from 'find-my-way'
 import { type TableId, tableId } from '../../../sdk/index.js'
 import { basePathOf, type InboundEndpoint, isBulk, keyOf, pathOf, type Served } from '../definitions/inbound.js'
-import { type Bind, compileBind, compileWhen, NOT_ONE_OBJECT } from './bind.js'
+import { type Bind, compileBind } from './bind.js'
 import { Problem } from './problem.js'
 import { type Reply, replyOf } from './replies.js'
 import type { InboundRequest } from './request.js'
 import type { RequestHead } from './senders/claims.js'
 import { compileBatch, Sender } from './senders/sender.js'
 import { compileSql, type RunSql } from './sql-endpoint.js'
+import { compileWhen, NOT_ONE_OBJECT } from './when.js'
 
 export interface CompiledEndpoint {
   readonly definition: InboundEndpoint

@@ -1,9 +1,8 @@
-import { availableParallelism } from 'node:os'
 import { type Host, invalid, type Resource, type Source, type SourceRole, tableId } from '../../../sdk/index.js'
 import { errorMessage } from '../../../sdk/kit/index.js'
 import { secureContextOf } from '../../http/tls.js'
-import { declare, definitionsByTable, wireName } from '../definitions/common.js'
-import { basePathOf, inboundTable, pathOf, type Served, servedCollections } from '../definitions/inbound.js'
+import { declare, definitionsByTable } from '../definitions/common.js'
+import { inboundTable, type Served, servedCollections } from '../definitions/inbound.js'
 import { Queue } from '../queue/queue.js'
 import { timeOf } from '../queue/rows.js'
 import { StoredNames } from '../queue/stored-names.js'
@@ -17,6 +16,7 @@ import { withSenderDefaults } from './senders/sender.js'
 import { type SourceSettings, sourceSettingsSchema, threadCount } from './settings.js'
 import { SqlDuplicates } from './sql-duplicates.js'
 import { preflightSql } from './sql-endpoint.js'
+import { sourceWarnings } from './warnings.js'
 import { HubWriter } from './writer.js'
 
 /** What a bound socket can't change. */
@@ -77,12 +77,7 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
     const served = servedBy(settings, context.resources)
     return {
       faults: served.flatMap(({ endpoints }) => endpoints.flatMap((endpoint) => preflightSql(endpoint, context))),
-      warnings: [
-        ...pushed(served).flatMap(defaultPaths),
-        ...served.flatMap(unseenDeletions),
-        ...served.flatMap(timeCursors),
-        ...idleThreads(settings),
-      ],
+      warnings: sourceWarnings(settings, served),
     }
   },
 
@@ -180,46 +175,6 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
       },
     }
   },
-}
-
-/** A block that was written for Gluesync may rely on its default, which differs. */
-function defaultPaths({ collection, endpoints }: Served): string[] {
-  const base = `/${basePathOf(collection)}`
-  return endpoints
-    .filter(({ path }) => path === undefined)
-    .map(
-      (endpoint) =>
-        `endpoint "${endpoint.name}" has no "path", so it takes ${endpoint.httpVerb} ${base}${pathOf(endpoint)}. Gluesync would take ${base}. Set "path: ${pathOf(endpoint)}" or "path: /".`,
-    )
-}
-
-const unseenDeletions = ({ collection, endpoints }: Served): string[] =>
-  endpoints
-    .filter(({ poll }) => poll)
-    .map(
-      ({ name }) =>
-        `${collection.name}.${name} is polled, so deletions aren't seen: the row of an item that the API deletes stays in its targets.`,
-    )
-
-/** Whether ties are lost is up to the API, and some offer no other cursor, so this is not refused. */
-const timeCursors = ({ collection, endpoints }: Served): string[] =>
-  endpoints
-    .filter(({ poll, bindings }) =>
-      bindings.some((bound) => bound.type === 'TIMESTAMP' && wireName(bound) === poll?.next?.lastItem),
-    )
-    .map(
-      ({ name }) =>
-        `${collection.name}.${name} is paged by a time, so the API may skip items that have the same time as a page's last. Name an id in "poll.next.lastItem" if it takes one.`,
-    )
-
-function idleThreads(settings: SourceSettings): string[] {
-  const [threads, cores] = [threadCount(settings), availableParallelism()]
-  const setting = threads > settings.serverThreads ? 'acceptors' : 'serverThreads'
-  return threads > cores
-    ? [
-        `"${setting}" is ${threads}, which is more than this machine has cores, so some only take memory. Set it to ${cores}.`,
-      ]
-    : []
 }
 
 function refuseDiskLimit({ cluster }: Host, { minFreeDiskMb }: SourceSettings): void {

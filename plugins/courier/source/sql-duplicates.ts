@@ -15,8 +15,8 @@ interface Kept extends SqlResponse {
 }
 
 /**
- * The Idempotency-Keys of SQL endpoints, as far as the hub has them: those of format 1, and those of an agent that can't
- * store one with its row. Such a key is kept after the row is committed. Kept before, it could name a row that never came.
+ * The Idempotency-Keys of SQL endpoints that the hub stores itself, because the agent can't store them with the row. It also
+ * finds those that an earlier release stored. A key is stored after its row is committed, or it could name a row that was never written.
  */
 export class SqlDuplicates {
   readonly #closed = new AbortController()

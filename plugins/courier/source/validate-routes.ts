@@ -17,7 +17,8 @@ export function* pathErrors(endpoint: InboundEndpoint): Generator<Fault> {
   const placeholders = placeholdersOf(path)
   const bound = endpoint.bindings.filter(({ location }) => location === 'PATH').map(wireName)
   for (const [index, name] of placeholders.entries()) {
-    if (placeholders.indexOf(name) < index) yield { path: ['path'], message: `{${name}} stands twice in the path.` }
+    if (placeholders.indexOf(name) < index)
+      yield { path: ['path'], message: `{${name}} appears twice in the path. Rename one.` }
     else if (!bound.includes(name) && !endpoint.table) {
       yield { path: ['path'], message: `{${name}} has no PATH binding. Add { name: ${name}, location: PATH }.` }
     }
@@ -62,7 +63,7 @@ export function* routingErrors(
     }
   }
   if (httpVerb === 'GET' && pathOf(endpoint) === '/openapi.json')
-    yield { path: ['path'], message: 'that path describes the collection.' }
+    yield { path: ['path'], message: "that path is reserved for the collection's OpenAPI document. Choose another." }
   if (parent?.verify && (httpVerb !== 'POST' || endpoint.table)) {
     yield {
       path: ['httpVerb'],

@@ -1,5 +1,5 @@
 import { decimalDigits, errorMessage, parseInstant, plainDecimal } from '../../../sdk/kit/index.js'
-import { type Json, JsonNumber, jsonText, parseJson } from '../../http/json.js'
+import { type Json, JsonNumber, jsonText, parseJson, plainText } from '../../http/json.js'
 import { DEFAULT_SIZES } from '../definitions/defaults.js'
 import type { InboundBinding } from '../definitions/inbound.js'
 
@@ -52,7 +52,7 @@ function scalarText(given: Json): string {
 }
 
 function fitText(given: Json, maxLength: number): string | InvalidValue {
-  const text = typeof given === 'string' ? given : jsonText(given)
+  const text = plainText(given)
   if (text.includes('\0')) return new InvalidValue('Text must not hold a NUL character.')
   if (!text.isWellFormed()) return new InvalidValue('Text must not hold half of a surrogate pair.')
   if (text.length <= maxLength) return text

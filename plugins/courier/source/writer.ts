@@ -95,7 +95,8 @@ export class HubWriter implements Writer {
   }
 
   append(table: TableId, rows: readonly string[], dedupeKey: DedupeKey | undefined): Promise<Accepted> {
-    if (this.#pending.has(table)) throw new Problem('OVERLOADED', 'This endpoint is still being set up.')
+    if (this.#pending.has(table))
+      throw new Problem('OVERLOADED', 'This endpoint is still being set up. Send the request again.')
     return this.queue.append(table, rows, dedupeKey)
   }
 

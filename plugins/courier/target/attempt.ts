@@ -45,7 +45,7 @@ interface Row {
 const NO_ID =
   'No id is stored for this row, so its record can\'t be addressed. Add "remoteId.lookup" to find records that exist.'
 
-const TOO_LITTLE = 'The API has no record of this row, and a partial Update has too little to create one.'
+const TOO_LITTLE = 'The API has no record of this row, and a partial Update has too few columns to create one.'
 
 const MISSING_RULE = `add { status: 404, outcome: missing } to the endpoint's "answers"`
 const NOT_CREATED_AGAIN = `Either the record is gone, or the Update route is wrong and creating the record again would duplicate it. Check that route's path and verb. If they are right, add "remoteId.lookup", or ${MISSING_RULE}.`
@@ -84,7 +84,7 @@ export class Attempt {
     return rows.map(({ result }) => result ?? {})
   }
 
-  /** Reads the stored responses of rows that were stopped, under today's settings. Returns those rows. */
+  /** Reads the stored responses of rows that were stopped, under the current settings. Returns those rows. */
   async #recall(rows: readonly Row[]): Promise<Row[]> {
     const { api, outcomesOf, decided } = this.endpoint
     const outcomes = new Map<UnreadResponse, Outcome[]>()
@@ -210,7 +210,7 @@ export class Attempt {
         row.result = delivered(row.write, outcome)
         if (outcome.presumed) await this.#confirmGone(row, exchange).catch((error) => this.#fail([row], error))
       } else if (this.#mayDuplicate(row, outcome)) {
-        // A batch's path names no record, so there the fault is not a row's.
+        // A batch's path names no record, so its 404 is no error of one row's.
         row.result = { error: this.#advised(sent.isBatch ? 'retry' : 'rejected', exchange, NOT_CREATED_AGAIN) }
         if (sent.isBatch) this.#outage = row.result.error
       } else {

@@ -152,7 +152,7 @@ export class OAuthTokens {
     const response = await send()
     const { clientAuth, clientSecret } = this.settings
     const isRefused = response.status === 400 || response.status === 401
-    // A server that faults the grant has accepted the client.
+    // A server that refuses the grant has already accepted the client's credentials.
     if (clientAuth || clientSecret === undefined || !isRefused || fieldsOf(response).error === 'invalid_grant')
       return response
     this.#inForm = !this.#inForm

@@ -1,10 +1,10 @@
 import type { Value } from '../../../sdk/index.js'
-import { isJsonObject, type Json, jsonText, parseJson } from '../../http/json.js'
+import { isJsonObject, type Json, parseJson, plainText } from '../../http/json.js'
 import { wireName } from '../definitions/common.js'
 import type { OutboundBinding } from '../definitions/outbound.js'
 import { invalidValue, wellFormedText, wireJson } from './values.js'
 
-const scalarText = (value: Json): string => (value === null ? '' : typeof value === 'string' ? value : jsonText(value))
+const scalarText = (value: Json): string => (value === null ? '' : plainText(value))
 
 function nested(name: string, value: Json): [string, string][] {
   if (!Array.isArray(value) && !isJsonObject(value)) return [[name, scalarText(value)]]

@@ -1,4 +1,4 @@
-import { fieldReader, isJsonObject, type Json, jsonText, parseJson } from '../../http/json.js'
+import { fieldReader, isJsonObject, type Json, jsonText, parseJson, plainText } from '../../http/json.js'
 import type { HttpResponse } from '../../http/messages.js'
 import { type ResponseClass, ruleFor } from '../../http/response-classes.js'
 import { WHOLE_BODY } from '../definitions/common.js'
@@ -85,8 +85,6 @@ export function responseField(name = WHOLE_BODY): (root: Json | undefined) => Js
     }, root)
 }
 
-export const textOf = (value: Json): string => (typeof value === 'string' ? value : jsonText(value))
-
 /** Pure. The class of a status that none of the endpoint's rules matches. */
 export function defaultClass(status: number, isDelete: boolean): ResponseClass {
   const { target, forDelete } = ruleFor(status)
@@ -117,7 +115,7 @@ export function compileRules(
       if (!find) return outcome
       if (content.flaw(true)) return 'unreadable'
       const found = find(content.json())
-      if (found !== undefined && textOf(found) === wanted) return outcome
+      if (found !== undefined && plainText(found) === wanted) return outcome
     }
     return undefined
   }

@@ -24,7 +24,7 @@ export const nameOf = ({ op, id, source }: Write): string => `${op} ${source} ${
 
 /**
  * An endpoint's unread responses. A row that has one is never sent again on a guess, even after a restart: its response is
- * read again under today's settings. They are in the vault, since a response may echo a secret.
+ * read again under the current settings. They are in the vault, since a response may echo a secret.
  */
 export class UnreadResponses {
   readonly #byRow = new Map<string, UnreadResponse>()

@@ -30,7 +30,7 @@ const UTF_16 = new Map([
   ['feff', 'utf-16be'],
 ])
 
-const bad = (detail: string): Problem => new Problem('BAD_BODY', detail)
+export const bad = (detail: string): Problem => new Problem('BAD_BODY', detail)
 
 const TOO_RAGGED = new Problem(
   'BODY_TOO_LARGE',
@@ -81,7 +81,7 @@ function split(text: string, delimiter: string, above: number, most: number, tri
   } catch (error) {
     if (error === enough || (error instanceof CsvError && most === TITLE_RECORDS && records.length > 0)) return records
     if (!(error instanceof CsvError)) throw error
-    const cause = error.code === 'CSV_QUOTE_NOT_CLOSED' ? 'a quote is never closed' : 'a quote stands inside the cell'
+    const cause = error.code === 'CSV_QUOTE_NOT_CLOSED' ? 'a quote is never closed' : 'the cell holds a stray quote'
     throw bad(
       `Line ${nextLine(Number(error.empty_lines))}, column ${Number(error.index) + 1}: ${cause}. Put the cell in quotes, and double each quote in it.`,
     )
@@ -154,7 +154,7 @@ export function readFile(whole: string, settings: CsvSettings, fit: Fit, perfect
   if (best && best.place > 0) {
     const skip = best.line - 1 - (hint ? 1 : 0)
     throw bad(
-      `The header seems to be on line ${best.line}, below a title. Remove what stands above it, or set "csv.skipLines" to ${skip}.`,
+      `The header seems to be on line ${best.line}, below a title. Remove the lines above it, or set "csv.skipLines" to ${skip}.`,
     )
   }
   const delimiter = best?.delimiter ?? choices[0] ?? ','

@@ -1,10 +1,9 @@
 import { WHOLE_BODY, wireName } from '../../definitions/common.js'
 import { type InboundBinding, type InboundEndpoint, keyOf } from '../../definitions/inbound.js'
-import { Problem } from '../problem.js'
 import type { InboundRequest } from '../request.js'
 import type { InvalidValue } from '../values.js'
 import { plainNumber, showsPoint } from './numbers.js'
-import { type CsvFile, type CsvRecord, readFile, textOf } from './records.js'
+import { bad, type CsvFile, type CsvRecord, readFile, textOf } from './records.js'
 import { compileTime } from './times.js'
 
 /** One record of a file, as the BODY bindings see it. */
@@ -21,7 +20,6 @@ const WORDS = new Map([
   ['no', 'false'],
 ])
 
-const bad = (detail: string): Problem => new Problem('BAD_BODY', detail)
 const quoted = (names: readonly string[]): string =>
   `"${names
     .slice(0, 20)

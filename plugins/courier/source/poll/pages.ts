@@ -1,6 +1,6 @@
 /** Where a pass starts, what a page holds and where the next one is. It does no I/O. */
 import LinkHeader from 'http-link-header'
-import { fieldReader, isJsonObject, type Json, JsonNumber, jsonText } from '../../../http/json.js'
+import { fieldReader, isJsonObject, type Json, JsonNumber, plainText } from '../../../http/json.js'
 import type { HttpResponse } from '../../../http/messages.js'
 import type { InboundCollection, InboundEndpoint } from '../../definitions/inbound.js'
 import type { PollSettings } from '../../definitions/poll.js'
@@ -84,8 +84,7 @@ export function linkIn(response: HttpResponse, relation: string): string | undef
 
 function cursorText(value: Json | undefined, field: string): string | undefined {
   if (value === undefined || value === null || value === false || value === '') return undefined
-  if (typeof value === 'string' || value instanceof JsonNumber)
-    return typeof value === 'string' ? value : jsonText(value)
+  if (typeof value === 'string' || value instanceof JsonNumber) return plainText(value)
   throw new Error(`its "${field}" is neither text nor a number. Correct "poll.next".`)
 }
 

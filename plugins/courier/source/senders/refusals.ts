@@ -96,7 +96,7 @@ export class Refusals {
         const needsAttention = failing || missing.length > 0
         if (!needsAttention && Date.now() - at > SHOWN_MS) return []
         const time = new Date(at).toISOString()
-        const what = `${count} signed request${count === 1 ? ' was' : 's were'} refused${verified ? '' : ' unverified'}`
+        const what = `${count} signed request${count === 1 ? ' was' : 's were'} refused${verified ? '' : ' with no verified signature'}`
         const advice = needsAttention ? ' Have the sender deliver again, or dismiss this: courier reload' : ''
         return {
           about: collection,

@@ -1,6 +1,6 @@
 /** Each sender's signature, handshake, response and delivery id. */
 import { createHmac } from 'node:crypto'
-import { fieldReader, isJsonObject, type Json, jsonText } from '../../../http/json.js'
+import { fieldReader, isJsonObject, type Json, plainText } from '../../../http/json.js'
 import type { InboundEndpoint } from '../../definitions/inbound.js'
 import type { VerifySettings } from '../../definitions/webhooks.js'
 import { Problem } from '../problem.js'
@@ -59,7 +59,7 @@ function field({ request }: Signed, name: string): string | undefined {
   } catch {
     return undefined
   }
-  return found === undefined || typeof found === 'string' ? found : jsonText(found)
+  return found === undefined ? undefined : plainText(found)
 }
 
 const inBody = (name: string) => (signed: Signed) => field(signed, name)

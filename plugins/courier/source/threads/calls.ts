@@ -22,8 +22,8 @@ const unpackError = (failure: Failure | string): unknown =>
   typeof failure === 'string' ? new Error(failure) : new Problem(failure.code, failure.detail, failure.more)
 
 /**
- * Calls methods on another thread, and runs that thread's calls on the first of `locals` that has the method, each in the order in which they were made. All that
- * one piece of work gives rise to travels as one message: a flat list of a number, a name and a value for each.
+ * Calls methods on another thread, and runs that thread's calls, in order, on the first of `locals` that has the method. The calls
+ * and results of one tick travel as one message: a flat list with a number, a name and a value for each.
  */
 export class Calls<Remote extends Methods<Remote>> {
   readonly #waiting = new Map<number, { resolve(value: never): void; reject(error: unknown): void }>()

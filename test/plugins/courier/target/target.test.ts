@@ -348,7 +348,7 @@ test('a request that dies on a reused socket goes again at once, and one on a ne
 })
 
 test('a dripped response times out, a huge one is cut off, and a redirect is not followed', async () => {
-  const { write, api } = await openOutbound({}, { settings: { requestTimeoutMs: 500 } })
+  const { write, api } = await openOutbound({}, { settings: { requestTimeoutMs: 500, maxResponseKb: 16 } })
   api.respond = (_call, response) => {
     const drip = setInterval(() => response.write('.'), 20)
     response.on('close', () => clearInterval(drip))
@@ -359,9 +359,9 @@ test('a dripped response times out, a huge one is cut off, and a redirect is not
     overloaded: true,
     message: expect.stringContaining('within 500 ms'),
   })
-  api.respond = () => ({ body: 'x'.repeat(20 << 20) })
+  api.respond = () => ({ body: 'x'.repeat(256 << 10) })
   expect(await write()).toBe('delivered')
-  api.respond = () => ({ status: 500, body: 'x'.repeat(20 << 20) })
+  api.respond = () => ({ status: 500, body: 'x'.repeat(256 << 10) })
   expect((await write()).message.length).toBeLessThan(400)
   api.respond = () => ({ status: 307, headers: { location: '/elsewhere' } })
   expect((await write()).message).toContain('redirects are not followed')
