@@ -5,6 +5,7 @@ import type { HttpResponse } from '../../http/messages.js'
 import type { ResponseClass } from '../../http/response-classes.js'
 import type { OutboundEndpoint } from '../definitions/outbound.js'
 import { type BatchShape, remoteIdOf } from '../definitions/request-shape.js'
+import { compileFailureSign } from './batch-failures.js'
 import { compileReadId, idText } from './remote-id.js'
 import { type Content, compileRules, contentOf, defaultClass, ItemContent, responseField } from './response-rules.js'
 
@@ -42,6 +43,9 @@ type Results = NonNullable<BatchShape['results']>
 const NO_RESULTS =
   'Some of its rows may have been written. Add "batch.results" to say which, and this response is read again.'
 
+const reportedIn = (field: string, status: number): string =>
+  `Its "${field}" reports a failure. ${NO_RESULTS} If that field never means a failed row, add { status: ${status}, outcome: delivered } to the endpoint's "answers".`
+
 const OTHER_IDS =
   'It shows ids that are not the rows\' keys, so Updates and Deletes would miss the records. Add "batch.results" and "remoteId: { field: id }", and this response is read again. If the API\'s paths do take the key, add "remoteId: false".'
 
@@ -65,6 +69,7 @@ export function compileOutcomes(endpoint: OutboundEndpoint): (sent: Sent, respon
   const readId = compileReadId(endpoint)
   const { results } = endpoint.batch ?? {}
   const readResults = results && compileResults(results, remoteIdOf(endpoint)?.field)
+  const failureSign = compileFailureSign(endpoint)
 
   function whole({ method, isBatch, rows }: Sent, content: Content): Outcome {
     const { status } = content
@@ -72,7 +77,11 @@ export function compileOutcomes(endpoint: OutboundEndpoint): (sent: Sent, respon
     if (ruled === 'unreadable') return status < 300 ? flawed(content) : { class: 'retry', status }
     if (ruled === 'missing') return missing(status, rows.length === 1 && rows[0]?.operation === 'Delete')
     if (ruled) return { class: ruled, status }
-    if (status === 207 && isBatch && !results) return { class: 'unreadable', status, problem: NO_RESULTS }
+    if (isBatch && !results && status < 300) {
+      if (status === 207) return { class: 'unreadable', status, problem: NO_RESULTS }
+      const sign = failureSign(content.json() ?? null, rows.length)
+      if (sign) return { class: 'unreadable', status, problem: reportedIn(sign.slice(0, 100), status) }
+    }
     // A 404 to a list of ids doesn't say that every one of them is gone.
     const presumed = status === 404
     return { class: defaultClass(status, method === 'DELETE' && !isBatch), status, missing: presumed, presumed }

@@ -239,3 +239,24 @@ test('a batch whose response lists other ids stops, and the printed settings mak
   await until(() => api.calls.length > 1)
   expect(api.calls.map(({ url }) => url)).toEqual(['/rows', '/rows/ra'])
 })
+
+test.each([
+  ['errors', { errors: true, items: [] }],
+  ['success', [{ success: true }, { success: false }]],
+  ['status', { results: [{ status: 201 }, { status: 422 }] }],
+  ['failed_count', { failed_count: 1 }],
+])('a 200 to a batch stops if its "%s" reports a failure, until the printed rule is added', async (field, body) => {
+  const api = await startApi(() => ({ body }))
+  const endpoint = (answers) => ({ name: 'rows', bindings: ['name'], batch: {}, answers })
+  const { hub, configOf } = await startShop(api, endpoint([]))
+  const [printed] = /\{ status: 200.*?\}/.exec(await hub.failing(new RegExp(`"${field}" reports a failure`)))
+  await (await hub.restart(configOf(endpoint([parse(printed)])))).drained()
+  expect(api.calls).toHaveLength(1)
+})
+
+test('an empty list of errors, and a column called "error" that the API echoes, are no failure', async () => {
+  const api = await startApi(({ json }) => ({ body: { errors: [], failed: 0, data: json() } }))
+  const { hub } = await startShop(api, { name: 'rows', bindings: [{ name: 'name', field: 'error' }], batch: {} })
+  await hub.drained()
+  expect(api.calls.map(({ json }) => json()[0].error)).toEqual(['a'])
+})
