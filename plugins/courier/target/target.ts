@@ -8,6 +8,7 @@ import { secureContextOf } from '../../http/tls.js'
 import { declare, definitionsByTable } from '../definitions/common.js'
 import { calledCollections, outboundTable, type TargetSettings, targetSettingsSchema } from '../definitions/outbound.js'
 import { Api } from './api.js'
+import { claimInsertRoute } from './id-owners.js'
 import { previewRequest } from './preview.js'
 import { Sender, scopeOf } from './sender.js'
 import { UnreadResponses } from './unread.js'
@@ -53,7 +54,8 @@ export const httpTarget: TargetRole<TargetSettings, typeof targetSettingsSchema>
 
   async open(first, host): Promise<Target<TargetSettings>> {
     let settings = first
-    let collections = calledCollections(settings, host.resources)
+    let defined = host.resources
+    let collections = calledCollections(settings, defined)
     /** By the collection's id. */
     const apis = new Map<string, Api>()
     const senders = new Map<TableId, { sender: Sender; unread: UnreadResponses }>()
@@ -68,6 +70,7 @@ export const httpTarget: TargetRole<TargetSettings, typeof targetSettingsSchema>
         apis.set(called.id, api)
         await api.checkEgress()
         const sender = new Sender(endpoint, api)
+        await claimInsertRoute(endpoint, api.baseUrl, defined, host.vault)
         // Read anew each time, since another node may have run the lane meanwhile.
         const unread = await UnreadResponses.load(host.vault, scopeOf(endpoint, api))
         senders.set(tableId(table), { sender, unread })
@@ -84,6 +87,7 @@ export const httpTarget: TargetRole<TargetSettings, typeof targetSettingsSchema>
       async redefine(next, resources) {
         const sharesAlike = isDeepStrictEqual(sharedOf(settings), sharedOf(next))
         settings = next
+        defined = resources
         collections = calledCollections(next, resources)
         for (const [id, api] of apis) {
           const called = collections.find((other) => other.id === id)

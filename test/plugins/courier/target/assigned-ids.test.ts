@@ -271,3 +271,18 @@ test('an endpoint that only deletes gets only Deletes, unless the entity lists i
   run("UPDATE customers SET name = 'y'")
   await until(() => crm.calls.some(({ url }) => url === '/customers/1'))
 })
+
+test('a renamed endpoint creates no record a second time, and the printed id keeps its stored ids', async () => {
+  const crm = await startCrm()
+  const { dir, run } = createShop(ADA)
+  const first = await startHub(configOf(crm), { dir })
+  await first.drained()
+  const renamed = (id) =>
+    configOf(crm, { endpoint: { name: 'clients', id }, entities: [{ ...CUSTOMERS, target: 'crm.clients' }] })
+  const stopped = await first.restart(renamed(undefined))
+  const [, id] = /If it was renamed, give it id: "(.*?)"/.exec(await stopped.failing(/records again/))
+  await stopped.restart(renamed(id))
+  run("UPDATE customers SET name = 'Ada L'")
+  await expect.poll(crm.names, { timeout: 20_000 }).toEqual(['Ada L'])
+  expect(posts(crm)).toHaveLength(1)
+})
