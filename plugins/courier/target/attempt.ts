@@ -13,6 +13,7 @@ import { TOO_LONG } from '../../http/response.js'
 import { type ResponseClass, responseError } from '../../http/response-classes.js'
 import type { Api, ApiCall, Exchange } from './api.js'
 import { bytesOf, callOf, groupOf } from './calls.js'
+import type { DeleteRoute } from './delete-route.js'
 import type { Lookup } from './lookup.js'
 import type { Outcome, Sent } from './outcomes.js'
 import type { Rendered } from './render.js'
@@ -27,6 +28,7 @@ export interface CompiledEndpoint {
   /** Whether Inserts and Updates have routes of their own, so that each can stand in for the other. */
   readonly converges: boolean
   readonly lookup: Lookup | undefined
+  readonly deleteRoute: DeleteRoute | undefined
   render(write: Write, operation: Operation): Rendered
   outcomesOf(sent: Sent, response: HttpResponse): Outcome[]
   /** The outcome that a rule gives the stored response of this name, if one does. */
@@ -49,6 +51,7 @@ const TOO_LITTLE = 'The API has no record of this row, and a partial Update has 
 
 const MISSING_RULE = `add { status: 404, outcome: missing } to the endpoint's "answers"`
 const NOT_CREATED_AGAIN = `Either the record is gone, or the Update route is wrong and creating the record again would duplicate it. Check that route's path and verb. If they are right, add "remoteId.lookup", or ${MISSING_RULE}.`
+const NEVER_DELETED = `The Delete route has never deleted a record, so its path may be wrong. Check it. If it is right, ${MISSING_RULE}.`
 const NOT_DELETED = `But the lookup still finds the record. Check the Delete route's path. If it is right, ${MISSING_RULE}.`
 
 /** One try at a write. It may take lookups, several batches and the other route, and gives each row a result. */
@@ -209,6 +212,7 @@ export class Attempt {
       else if (outcome.class === 'delivered') {
         row.result = delivered(row.write, outcome)
         if (outcome.presumed) await this.#confirmGone(row, exchange).catch((error) => this.#fail([row], error))
+        else if (row.write.op === 'Delete' && outcome.status < 300) await this.endpoint.deleteRoute?.worked()
       } else if (this.#mayDuplicate(row, outcome)) {
         // A batch's path names no record, so its 404 is no error of one row's.
         row.result = { error: this.#advised(sent.isBatch ? 'retry' : 'rejected', exchange, NOT_CREATED_AGAIN) }
@@ -230,8 +234,9 @@ export class Attempt {
     return presumed === true && assignsIds && !lookup && rendered?.operation === 'Update' && !write.partial
   }
 
-  /** Throws if a Delete has had a 404, and yet the lookup finds its record. */
+  /** Throws if a Delete has had a 404, and its record may still be there. */
   async #confirmGone(row: Row, exchange: Exchange): Promise<void> {
+    if (this.endpoint.deleteRoute?.hasWorked === false) throw this.#advised('rejected', exchange, NEVER_DELETED)
     const found = await this.#find(row)
     if (found !== undefined && found === row.write.assignedId) throw this.#advised('rejected', exchange, NOT_DELETED)
   }

@@ -14,6 +14,7 @@ import { differ, remoteIdOf, requestShapeOf } from '../definitions/request-shape
 import { type Api, type ApiCall, type Exchange, secretsOf } from './api.js'
 import { Attempt, type CompiledEndpoint } from './attempt.js'
 import { bytesOf, callOf, groupOf, wrap } from './calls.js'
+import type { DeleteRoute } from './delete-route.js'
 import { compileLookup } from './lookup.js'
 import { compileOutcomes, goesByStatus, type Outcome } from './outcomes.js'
 import { compileRender, type Rendered } from './render.js'
@@ -35,7 +36,7 @@ export class Sender {
   /** The rows of the batch that is being put together, which is sent next. A WeakMap would cost the collector far more. */
   #rendered = new Map<Write, Rendered>()
 
-  constructor(endpoint: OutboundEndpoint, api: Api) {
+  constructor(endpoint: OutboundEndpoint, api: Api, deleteRoute?: DeleteRoute) {
     if (secretsOf({ collection: api.collection, endpoints: [endpoint] }).includes(MASK)) {
       throw invalid(`A secret of "${api.collection.name}" or of its endpoint "${endpoint.name}" must be entered first.`)
     }
@@ -60,6 +61,7 @@ export class Sender {
       outcomesOf: compileOutcomes(endpoint),
       decided: (name) => endpoint.answers.find(({ response }) => response === name)?.outcome,
       lookup: compileLookup(endpoint, api),
+      deleteRoute,
     }
     this.#statusOnly = goesByStatus(endpoint)
     const scope = scopeOf(endpoint, api)

@@ -8,6 +8,7 @@ import { secureContextOf } from '../../http/tls.js'
 import { declare, definitionsByTable } from '../definitions/common.js'
 import { calledCollections, outboundTable, type TargetSettings, targetSettingsSchema } from '../definitions/outbound.js'
 import { Api } from './api.js'
+import { DeleteRoute } from './delete-route.js'
 import { claimInsertRoute } from './id-owners.js'
 import { previewRequest } from './preview.js'
 import { Sender, scopeOf } from './sender.js'
@@ -69,7 +70,7 @@ export const httpTarget: TargetRole<TargetSettings, typeof targetSettingsSchema>
         const api = apis.get(called.id) ?? opened
         apis.set(called.id, api)
         await api.checkEgress()
-        const sender = new Sender(endpoint, api)
+        const sender = new Sender(endpoint, api, await DeleteRoute.load(endpoint, api.baseUrl, host.vault))
         await claimInsertRoute(endpoint, api.baseUrl, defined, host.vault)
         // Read anew each time, since another node may have run the lane meanwhile.
         const unread = await UnreadResponses.load(host.vault, scopeOf(endpoint, api))

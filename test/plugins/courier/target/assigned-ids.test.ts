@@ -286,3 +286,22 @@ test('a renamed endpoint creates no record a second time, and the printed id kee
   await expect.poll(crm.names, { timeout: 20_000 }).toEqual(['Ada L'])
   expect(posts(crm)).toHaveLength(1)
 })
+
+test('with no lookup, a 404 delivers a Delete only once its route has deleted a record, also before a restart', async () => {
+  const crm = await startCrm()
+  const { dir, run } = createShop(`${ADA} INSERT INTO customers VALUES (2, 'Bob')`)
+  const endpoint = routesWith({ Delete: { httpVerb: 'DELETE', pathTemplate: '/customer/{id}' } })
+  const wrong = await startHub(configOf(crm, { endpoint }), { dir })
+  await wrong.drained()
+  run('DELETE FROM customers WHERE id = 1')
+  await wrong.failing(/404.*has never deleted a record/)
+  const right = await wrong.restart(configOf(crm))
+  await expect.poll(crm.names, { timeout: 20_000 }).toEqual(['Bob'])
+  await right.drained()
+
+  const again = await right.restart(configOf(crm))
+  crm.records.customers.clear()
+  run('DELETE FROM customers')
+  await until(() => crm.calls.at(-1).url === '/customers/cus_2')
+  await again.drained()
+})
