@@ -24,6 +24,10 @@ export function toOperation(record: Json): HttpOperation {
   const names = Object.keys(record)
   if (names[0] !== undefined && !names.some((name) => FIELDS.includes(name)))
     throw new Error(`It has only unknown fields, such as "${names[0]}".${suggest(names[0], FIELDS)}`)
+  for (const name of names.filter((name) => !FIELDS.includes(name))) {
+    const meant = FIELDS.find((field) => field.toLowerCase() === name.toLowerCase().replace(/[_-]/g, ''))
+    if (meant && !names.includes(meant)) throw new Error(`"${name}" would not be sent. Rename it to "${meant}".`)
+  }
   const mapOf = (name: string): Record<string, Parameter> | undefined => {
     const value = record[name] ?? undefined
     if (value !== undefined && !isJsonObject(value)) throw new Error(`"${name}" must be a JSON object.`)

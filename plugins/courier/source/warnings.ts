@@ -2,6 +2,7 @@ import { availableParallelism } from 'node:os'
 import { wireName } from '../definitions/common.js'
 import { basePathOf, pathOf, type Served } from '../definitions/inbound.js'
 import { pushed } from './poll/pollers.js'
+import { queryKeysOf } from './poll/query-keys.js'
 import { type SourceSettings, threadCount } from './settings.js'
 
 /** What `courier check` says of settings that are valid, but may not do what their user expects. */
@@ -10,6 +11,7 @@ export function sourceWarnings(settings: SourceSettings, served: readonly Served
     ...pushed(served).flatMap(defaultPaths),
     ...served.flatMap(unseenDeletions),
     ...served.flatMap(timeCursors),
+    ...served.flatMap(keysInPaths),
     ...idleThreads(settings),
   ]
 }
@@ -43,6 +45,15 @@ const timeCursors = ({ collection, endpoints }: Served): string[] =>
       ({ name }) =>
         `${collection.name}.${name} is paged by a time, so the API may skip items that have the same time as a page's last. Name an id in "poll.next.lastItem" if it takes one.`,
     )
+
+/** `auth` holds one credential and some APIs need two, and a name is no proof, so this is not refused. */
+const keysInPaths = ({ collection, endpoints }: Served): string[] =>
+  endpoints.flatMap(({ name, path, poll }) =>
+    (poll ? queryKeysOf(path) : []).map(
+      ([key]) =>
+        `${collection.name}.${name} has "${key}" in its "path", where anyone who may read the definition sees it. If it is a credential, move it to the collection's auth: { type: ApiKey, location: QUERY, name: ${key}, value: … }.`,
+    ),
+  )
 
 function idleThreads(settings: SourceSettings): string[] {
   const [threads, cores] = [threadCount(settings), availableParallelism()]

@@ -1,7 +1,7 @@
 import { type PreflightContext, type Table, tableId } from '../../../sdk/index.js'
 import { OPERATIONS, wireName } from '../definitions/common.js'
 import type { Called, OutboundEndpoint, TargetSettings } from '../definitions/outbound.js'
-import { remoteIdOf, requestShapeOf } from '../definitions/request-shape.js'
+import { differ, remoteIdOf, requestShapeOf } from '../definitions/request-shape.js'
 
 const SHOWN = 5
 
@@ -29,6 +29,9 @@ export function* endpointWarnings(
       !OPERATIONS.every((operation) => endpoint.routes?.[operation]?.pathTemplate !== undefined)
     )
       yield `${table} has no "pathTemplate", so it calls /${endpoint.name} under its base URL. Gluesync would call the base URL itself. Set "pathTemplate" to /${endpoint.name} or to "".`
+    const stale = unclearedFields(endpoint, own)
+    if (stale.length > 0)
+      yield `${table} leaves NULL out of its form, so the API keeps the old value when ${some(stale)} becomes NULL. Give each binding "whenNull: sendNull" to send an empty value, or "whenNull: omit" to keep it so.`
     if (own.length > 0 && !sendsLookupKey(endpoint))
       yield `${table} looks records up by "${remoteIdOf(endpoint)?.lookup?.match}", but its Insert sends no such field, so the lookup may never find one. Give the PATH binding that name as its "field".`
   }
@@ -48,6 +51,18 @@ function unsupplied(endpoint: OutboundEndpoint, inputs: readonly Table[]): strin
     .flatMap(({ body }) => body.filter(({ required }) => !required))
   return endpoint.bindings
     .filter((bound) => !isMapped(bound.name) && ((bound.defaultValue ?? null) !== null || nulled.includes(bound)))
+    .map(({ name }) => `"${name}"`)
+}
+
+/** A form has no null, and only the API knows whether an empty value clears a field. A PUT clears what it leaves out. */
+function unclearedFields(endpoint: OutboundEndpoint, inputs: readonly Table[]): string[] {
+  const { verb, bodyType, body } = requestShapeOf(endpoint, 'Update')
+  const merges = verb === 'PATCH' || (verb === 'POST' && differ(endpoint, 'Insert', 'Update'))
+  if (!merges || bodyType !== 'FORM_URLENCODED' || endpoint.whenAbsent === 'sendNull') return []
+  const mayBeNull = (name: string): boolean =>
+    inputs.some(({ columns }) => columns.some((column) => column.name === name && column.nullable))
+  return body
+    .filter(({ name, required, whenNull }) => !required && !whenNull && mayBeNull(name))
     .map(({ name }) => `"${name}"`)
 }
 

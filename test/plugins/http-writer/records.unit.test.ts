@@ -41,3 +41,9 @@ test('snappy Avro is read, and a damaged block is not', async () => {
   expect(await recordsOf(await snappyFile(crc32))).toMatchObject([{ operation: { body: 'a'.repeat(100) } }])
   await expect(recordsOf(await snappyFile(() => 1))).rejects.toThrow(/snappy/)
 })
+
+test('a field in another spelling fails its record, which would be sent without it', async () => {
+  expect(await recordsOf(Buffer.from('{"body":"a","query_params":{"to":"b"}}'))).toMatchObject([
+    { error: expect.stringContaining('Rename it to "queryParams"') },
+  ])
+})

@@ -106,10 +106,11 @@ export function compileCsv(endpoint: InboundEndpoint): (request: InboundRequest)
     refuseMisshapen(file)
     if (records.length === 0) throw bad('The file holds no row below its header.')
 
-    // Spreadsheets use semicolons where the comma is the decimal mark, and there 1.234 is over a thousand.
+    // Where the comma is the decimal mark, spreadsheets save with semicolons or tabs, and there 1.234 is over a thousand.
     const numeric = named.filter(isNumeric).flatMap(({ name }) => places.get(name) ?? [])
     const doubtsPoint =
-      file.delimiter === ';' && !records.some(({ cells }) => numeric.some((place) => showsPoint(cells[place] ?? '')))
+      /[;\t]/.test(file.delimiter) &&
+      !records.some(({ cells }) => numeric.some((place) => showsPoint(cells[place] ?? '')))
     const titles = header.cells.map((cell) => cell.trim())
 
     function valueIn(cells: readonly string[], bound: InboundBinding): ReturnType<CsvRow['value']> {

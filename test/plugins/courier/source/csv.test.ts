@@ -56,6 +56,7 @@ test.each([
   [`${CLEAN}\nc,x,`, /^line 6, column 2, binding "unit_price"/],
   ['sku;unit_price\na;1,5', /line 2, column 2.*"csv.decimal"/],
   ['sku;unit_price\na;1.234', /"csv.decimal"/],
+  ['sku\tunit_price\na\t1.500', /"csv.decimal"/],
   ['sku,unit_price\na,1,5', /Line 2, column 3.*"csv.decimal"/],
   ['sku,unit_price\na,1.23457E+12', /rounded/],
   ['sku,unit_price,at\na,1,03/04/2026', /column 3.*"csv.dateOrder".*"csv.timeZone"/],

@@ -341,3 +341,14 @@ describe.skipIf(lacksPostgres('polling in a cluster'))('in a cluster', () => {
     expect([queryOf(crm.calls[2]), await second.queued()]).toEqual([{ at: '2' }, FIRST_PASS])
   })
 })
+
+test('check warns of a key in the path’s query, and doesn’t quote it', async () => {
+  const settings = settingsFor(await startCrm(), {})
+  settings.courier.collections[0].endpoints[0].path = '/contacts?api_key=sssh-in-path'
+  const { warnings } = await checkConfig({
+    config: onePipeline({ plugin: 'courier', config: settings }),
+    baseDir: tempDir(),
+  })
+  expect(warnings.join()).toContain('has "api_key" in its "path"')
+  expect(warnings.join()).not.toContain('sssh-in-path')
+})

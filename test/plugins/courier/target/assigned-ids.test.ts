@@ -305,3 +305,13 @@ test('with no lookup, a 404 delivers a Delete only once its route has deleted a 
   await until(() => crm.calls.at(-1).url === '/customers/cus_2')
   await again.drained()
 })
+
+test('check warns that a form would not clear a field, until its binding says what NULL becomes', async () => {
+  const [crm, { dir }] = [await startCrm(), createShop()]
+  const warningsFor = async (whenNull) => {
+    const endpoint = crmEndpoint('customers', [{ ...optional('name'), whenNull }], { bodyType: 'FORM' })
+    return (await checkConfig({ config: configOf(crm, { endpoint }), baseDir: dir, env: LOCAL_EGRESS })).warnings.join()
+  }
+  expect(await warningsFor(undefined)).toContain('keeps the old value when "name" becomes NULL')
+  expect(await warningsFor('sendNull')).not.toContain('NULL')
+})
