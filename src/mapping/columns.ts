@@ -1,29 +1,14 @@
 import { hash } from 'node:crypto'
-import { type Change, type Column, columnValue, type Row, type Table, type Value } from '../../sdk/index.js'
+import { type Column, columnValue, type Table, type Value } from '../../sdk/index.js'
 import { compareValues, valueBoolean, valueText } from '../../sdk/kit/index.js'
 import type { ColumnRule } from '../config/schema.js'
 import type { LoadedRule } from '../config/setup.js'
 import { fromCall, fromExpression } from './computed.js'
 import { itemTypeOf } from './items.js'
+import type { CompiledRule } from './rule.js'
 import { sourceColumn } from './source-columns.js'
 
 export { findColumn, list, sourceColumn } from './source-columns.js'
-
-/** How one target column gets its value. */
-export interface CompiledRule {
-  /** What it yields, under the target column's name. */
-  readonly column: Column
-  /** The source columns that it reads. */
-  readonly inputs: readonly string[]
-  /** Whether it passes its one input on unchanged. */
-  readonly plain: boolean
-  /** It runs an expression or a function, so `read` may throw. */
-  readonly computed?: boolean
-  /** It reads the operation or the before-image. */
-  readonly readsChange?: boolean
-  /** Undefined when the row doesn't carry an input. `row` is one of the change's two. */
-  read(row: Row, change?: Change): Value | undefined
-}
 
 const FUNCTIONS: Record<NonNullable<ColumnRule['apply']>[number], (value: Exclude<Value, null>) => string> = {
   trim: (value) => valueText(value).trim(),

@@ -7,16 +7,8 @@ import { type Shape, shapeOf, writerOf } from './expression/column-values.js'
 import { compileExpression, type Expression, type Names } from './expression/compile.js'
 import { fromPlain } from './expression/data.js'
 import { ITEM, itemIn, itemTypeOf } from './items.js'
+import type { CompiledRule } from './rule.js'
 import { hasBeforeImage, list, sourceColumn } from './source-columns.js'
-
-export interface ComputedRule {
-  readonly column: Column
-  readonly inputs: readonly string[]
-  readonly plain: false
-  readonly computed: true
-  readonly readsChange: boolean
-  read(row: Row, change?: Change): Value | undefined
-}
 
 /** An expression may make text this long, and longer only in proportion to what it reads. */
 const FREE_LENGTH = 16_384
@@ -50,7 +42,7 @@ export function fromExpression(
   { expr = '', type }: LoadedRule,
   source: Table,
   into?: Column,
-): ComputedRule {
+): CompiledRule {
   const expression = expressionOn(source, expr)
   const own = shapeOf(expression.type)
   if (own && type && (own.array || own.type !== type))
@@ -74,7 +66,7 @@ export function fromExpression(
         excess > 0 &&
         excess > GROWTH * lengthOf(all.flatMap((input) => [row[input] ?? null, change?.before?.[input] ?? null]))
       )
-        throw new Error(`Its result is longer than ${FREE_LENGTH} characters and ${GROWTH} times its inputs.`)
+        throw new Error(`Its result is longer than ${FREE_LENGTH} characters plus ${GROWTH} times its inputs.`)
       return value
     },
   }
@@ -90,7 +82,7 @@ export function fromCall(
   { from = name, type, run }: LoadedRule,
   source: Table,
   into?: Column,
-): ComputedRule {
+): CompiledRule {
   if (!run) throw new Error(`The function for "${name}" has not been loaded.`)
   const inputs = [from].flat().map((input) => sourceColumn(source, input).name)
   const shape = shapeFor(type, into)

@@ -99,7 +99,7 @@ export function compileEach(
     const { op, before, after } = change
     // As with a row, a bad old list must not keep its parent from being corrected.
     const earlier: Failure = op === 'Delete' ? failure : {}
-    // Nothing would tell of the old items after a list has become NULL, so they go with it.
+    // Once a list is NULL, no later before-image has its old items. So they are deleted now.
     const hasList = rows !== undefined || (removes && Object.hasOwn(after ?? {}, column.name) && !change.superseded)
     const old =
       op === 'Delete' || (hasList && key.length > 0) ? childrenOf(before, change, earlier, keptBefore) : undefined

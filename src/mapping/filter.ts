@@ -1,9 +1,10 @@
 import { type Change, columnValue, type Row, type Table, type Value } from '../../sdk/index.js'
-import { compareValues, mergeRows, valueText } from '../../sdk/kit/index.js'
+import { compareValues, mergeRows } from '../../sdk/kit/index.js'
 import type { ASTNode } from '../common/expression-syntax.js'
 import type { Condition } from '../config/schema.js'
 import { sourceColumn, typedValue } from './columns.js'
 import { expressionOn } from './computed.js'
+import { isPadded, unpadded } from './expression/column-values.js'
 
 export interface Test {
   /** The source columns that it reads. */
@@ -37,10 +38,7 @@ export function compileCondition({ column: name, op, value }: Condition, source:
     if (value === undefined || Array.isArray(value) !== (op === 'in')) {
       throw new Error(`"${op}" needs ${op === 'in' ? 'a list as its' : 'a single'} "value".`)
     }
-    // As in SQL, the spaces that pad a CHARACTER(n) don't count.
-    const padded = /^character\(\d+\)$/i.test(column.nativeType ?? '')
-    const bare = (item: Exclude<Value, null>): Exclude<Value, null> =>
-      padded ? valueText(item).replace(/(?<! ) +$/, '') : item
+    const bare = isPadded(column) && !column.array ? unpadded : (item: Exclude<Value, null>) => item
     const wanted = [value].flat().map((item) => bare(typedValue(column, item)))
     const accepts = ORDERS[op === 'in' ? 'eq' : op]
     // As in SQL, NULL fails every comparison.

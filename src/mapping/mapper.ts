@@ -127,13 +127,13 @@ export function compileMapper(
       if (!change || !entity.operations.includes(change.op)) return []
       const { op } = change
       // A row that lacks a column of the filter may not be this entity's, so only its key goes on.
-      const unjudged = change.superseded === true && filtered.some((name) => !Object.hasOwn(change.after ?? {}, name))
-      const mapped = change.after && mapRow(change.after, change, failure, unjudged ? key : undefined)
-      const after = mapped && unjudged ? keyOf(mapped) : mapped
+      const keyOnly = change.superseded === true && filtered.some((name) => !Object.hasOwn(change.after ?? {}, name))
+      const mapped = change.after && mapRow(change.after, change, failure, keyOnly ? key : undefined)
+      const after = mapped && keyOnly ? keyOf(mapped) : mapped
       const before = change.before && mapRow(change.before, change, failure, neededBefore[op])
       const position = change.position || undefined
       const lacks =
-        unjudged || (change.superseded === true && columns.some(({ name }) => !Object.hasOwn(after ?? {}, name)))
+        keyOnly || (change.superseded === true && columns.some(({ name }) => !Object.hasOwn(after ?? {}, name)))
       const partial = op === 'Update' && (lacks || output.partialUpdates)
       const write: Write = { id, source: entity.source, table, key, op, position, after, before, partial, version }
       if (failure.rejection !== undefined) return [{ ...write, ...failure }]

@@ -2,7 +2,8 @@
 import type { Column, TargetRole } from '../../sdk/index.js'
 import type { EntitySpec } from '../config/setup.js'
 import { findColumn, list } from './columns.js'
-import { isGenerated, type MatchedMapping, matchMapping } from './match.js'
+import { type MatchedMapping, matchMapping } from './match.js'
+import { isGenerated } from './source-columns.js'
 
 const names = (columns: readonly Column[]): string => list(columns.map(({ name }) => name))
 

@@ -1,9 +1,10 @@
 /** Applies an entity's rules and filter to one row, and reads a row's key. */
 import { type Change, type Column, columnValue, type Row, type Table, type Value } from '../../sdk/index.js'
 import { hasJustKeys, nativeKey, parseInstant, plainDecimal, valueText } from '../../sdk/kit/index.js'
-import { type CompiledRule, findColumn } from './columns.js'
+import { findColumn } from './columns.js'
 import { failureOf } from './computed.js'
 import { filterChange, type Test } from './filter.js'
+import type { CompiledRule } from './rule.js'
 
 /** Gathers why a row is rejected. */
 export interface Failure {

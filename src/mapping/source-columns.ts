@@ -1,4 +1,4 @@
-import type { Column, Table } from '../../sdk/index.js'
+import { type Column, type Table, tableId } from '../../sdk/index.js'
 import { suggest } from '../../sdk/kit/index.js'
 
 /** By exact name, or else ignoring case. */
@@ -12,8 +12,12 @@ export function sourceColumn(source: Table, name: string): Column {
   const column = findColumn(source, name)
   if (column) return column
   const known = source.columns.map((candidate) => candidate.name)
-  throw new Error(`${source.schema}.${source.name} has no column "${name}".${suggest(name, known)}`)
+  throw new Error(`${tableId(source)} has no column "${name}".${suggest(name, known)}`)
 }
+
+/** Whether a target computes this column itself. */
+export const isGenerated = ({ generated = [] }: Table, name: string): boolean =>
+  generated.some((column) => column.toLowerCase() === name.toLowerCase())
 
 /** Column names, for a message. */
 export const list = (names: readonly string[]): string => names.map((name) => `"${name}"`).join(', ')

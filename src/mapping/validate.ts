@@ -1,12 +1,14 @@
 import type { Column, Fault, TargetRole } from '../../sdk/index.js'
 import { suggest } from '../../sdk/kit/index.js'
-import { type CompiledRule, compileRule, findColumn, list } from './columns.js'
-import { isGenerated, type MatchedMapping, whyUnverifiable } from './match.js'
+import { compileRule, findColumn, list } from './columns.js'
+import { type MatchedMapping, whyUnverifiable } from './match.js'
 import { otherColumnWarnings, unplacedColumns } from './other-columns.js'
+import type { CompiledRule } from './rule.js'
+import { isGenerated } from './source-columns.js'
 import { eachErrors } from './validate-each.js'
 
 export interface MappingReport {
-  /** Nothing may flow. */
+  /** The entity can't run while it has one. */
   readonly errors: Fault[]
   /** Source columns that the mapping wants, and that the existing table has no place for. */
   readonly unplaced: Fault[]
@@ -93,7 +95,8 @@ function* columnErrors(
     : mapped.find((name) => mapped.some((other) => other !== name && other.toLowerCase() === name.toLowerCase()))
   if (duplicate)
     yield `${entity.target} can't be created: "${duplicate}" and another column differ only in case. Name them apart under "columns".`
-  if (operations.length === 0) yield `${entity.source} gives none of the "operations" that are let through.`
+  if (operations.length === 0)
+    yield `${entity.source} gives none of the "operations" that this entity lists, so nothing would be sent.`
   const writesRows = operations.some((op) => op === 'Insert' || (op === 'Update' && !source.partialUpdates))
   const needed = (column: Column): boolean =>
     writesRows ? isRequired(column) : !column.hasDefault && (target?.deleteCarries?.includes(column.name) ?? false)
@@ -151,7 +154,7 @@ function* risks({ column: from }: CompiledRule, { entity, target, operations }: 
 export const keylessCopy = ({ target }: MatchedMapping['entity']): string =>
   `${target} has no primary key or unique index on the mapped key, so a copy of the existing rows could duplicate some. Add one, or set "snapshot: false".`
 
-/** Mappings that may be meant, and otherwise lose rows without an error. */
+/** Warns of mappings under which one row overwrites another with no error. That may be meant, so they are not refused. */
 function* overwrites({ entity, source, target, rules, key }: MatchedMapping): Generator<string> {
   const inKey = rules.filter(({ column }) => key.includes(column.name)).flatMap(({ inputs }) => inputs)
   const left = source.key.filter((name) => !inKey.includes(name))

@@ -54,10 +54,14 @@ function once<T extends Present>(value: T, read: (value: T) => Datum): Datum {
   return parsedInRow.get(value) as Datum
 }
 
-function unpadded(value: Present): string {
-  const text = valueText(value)
-  spendOnText(text.length)
-  return text.replace(/(?<! ) +$/, '')
+/** As in SQL, the spaces that pad a CHARACTER(n) don't count. */
+export const isPadded = ({ nativeType = '' }: Column): boolean => /^character\(\d+\)/i.test(nativeType)
+
+export const unpadded = (value: Present): string => valueText(value).replace(/(?<! ) +$/, '')
+
+function readPadded(value: Present): string {
+  spendOnText(valueText(value).length)
+  return unpadded(value)
 }
 
 export function wholeNumber(number: Decimal | undefined): bigint {
@@ -70,7 +74,8 @@ export function toFloat(datum: Exclude<Datum, null>): number {
   return Number.isFinite(number) ? number : fail('A value is not a number, or is too large for a float.')
 }
 
-function scalarReader({ type, nativeType = '' }: Column): (value: Present) => Datum {
+function scalarReader(column: Column): (value: Present) => Datum {
+  const { type } = column
   switch (type) {
     case 'integer':
       return (value) =>
@@ -89,8 +94,7 @@ function scalarReader({ type, nativeType = '' }: Column): (value: Present) => Da
     case 'binary':
       return (value) => (value instanceof Uint8Array ? value : Buffer.from(valueText(value)))
     case 'text':
-      // As in SQL, the spaces that pad a CHARACTER(n) don't count.
-      return /^character\(\d+\)/i.test(nativeType) ? unpadded : valueText
+      return isPadded(column) ? readPadded : valueText
     default:
       return (value) => Time.parse(type, valueText(value))
   }

@@ -40,7 +40,7 @@ function split(text: string, separator: string): string[] {
   return separator === '' ? [...text] : text.split(separator)
 }
 
-/** It pays before it builds, since the result can be far longer than the arguments. */
+/** It spends its steps before it builds the text, since the result can be far longer than the arguments. */
 function join(items: readonly Datum[], separator = ''): string {
   const texts = items.flatMap((item) => (item === null ? [] : textOf(item)))
   spendOnText(texts.reduce((sum, text) => sum + text.length + separator.length, 0))
