@@ -1,7 +1,7 @@
-import { type Command, InvalidArgumentError } from 'commander'
+import type { Command } from 'commander'
 import { type ParkedRow, parseKey } from '../index.js'
 import { hubOf } from './admin.js'
-import { collect, command, parseNumber, TARGET, targetOf } from './command.js'
+import { collect, command, parseCount, parseNumber, TARGET, targetOf } from './command.js'
 import { counted, print, printable } from './output.js'
 
 interface ListOptions {
@@ -16,11 +16,6 @@ const PAGE = 1000
 const parseIds = (text: string, earlier: number[] = []): number[] => [...earlier, parseNumber(text)]
 const report = (done: string, rows: number): void => console.log(`${done} ${counted(rows, 'row')}.`)
 
-function parseCount(text: string): number {
-  if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError('It is not a whole number.')
-  return Number(text)
-}
-
 export function addParked(program: Command): void {
   const parked = command(
     program,
@@ -33,7 +28,7 @@ export function addParked(program: Command): void {
     .argument(...TARGET)
     .option('--table <table>', 'only the rows of this source or target table')
     .option('--key <column=value>', 'only the rows with this key; once for each of its columns', collect)
-    .option('--offset <count>', 'leave out this many rows', parseCount)
+    .option('--offset <count>', 'skip this many rows', parseCount)
     .option('--limit <count>', 'list at most this many rows', parseCount)
     .option('--json', 'print JSON')
     .action(list)

@@ -14,7 +14,7 @@ import {
 } from '../config/applied.js'
 import { type PipelineSpec, pipelineKey, type Setup } from '../config/setup.js'
 import type { ChangedLanes } from '../runtime/changed-lanes.js'
-import { movedSource } from '../runtime/cleanup.js'
+import { movedSourceWarnings } from '../runtime/cleanup.js'
 import { type Pipeline, pipelinePrefix } from '../runtime/pipeline.js'
 import type { Runtime } from '../runtime/runtime.js'
 import { laneNamesOf, leaseName, pausedKey } from '../runtime/target-lanes.js'
@@ -35,7 +35,7 @@ export interface ApplyContext extends SwitchContext {
   readonly plugins: readonly Plugin[]
 }
 
-/** Validates, checks the backlog and swaps. If it throws before the swap is stored, nothing has changed. Returns its warnings. */
+/** Validates a configuration, checks that it loses no row, and switches to it. If it throws before that is stored, nothing has changed. Returns its warnings. */
 export async function applyChange(hub: ApplyContext, candidate: Candidate): Promise<string[]> {
   const { document, setup, consent } = candidate
   const { runtime, cluster, state, access, log, plugins } = hub
@@ -113,7 +113,7 @@ export async function applyChange(hub: ApplyContext, candidate: Candidate): Prom
   await updateDeclaredTokens(access, setup.pipelines, log, !cluster)
   for (const pipeline of leaving) warnings.push(...(await pipeline.destroy()))
   for (const pipeline of next.keys()) {
-    warnings.push(...movedSource(state.hubId, was(pipeline), pipeline.spec))
+    warnings.push(...movedSourceWarnings(state.hubId, was(pipeline), pipeline.spec))
     warnings.push(...staleRowWarnings(was(pipeline), pipeline.spec))
     await pipeline.deliver(newEgress || touched.includes(pipeline), touched.includes(pipeline))
     await pipeline.dropRemoved()

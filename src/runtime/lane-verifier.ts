@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import { invalid, type Position, type Source, type Table, type Target, tableId } from '../../sdk/index.js'
 import { errorMessage, Signal, sleep } from '../../sdk/kit/index.js'
-import { entityMask } from '../common/masking.js'
 import type { EntitySpec } from '../config/setup.js'
 import { Comparison, type Difference, type Finding } from '../delivery/comparison.js'
 import type { Job, PreparedEntity } from '../delivery/job.js'
@@ -21,7 +20,8 @@ export interface VerifierOptions {
   readonly checkpoint: LaneCheckpoint
   readonly destinations: ReadonlyMap<string, PreparedEntity>
   redact(text: string): string
-  maskedColumns(): readonly string[]
+  /** Tells which of an entity's source columns are masked, under any name that the pipeline gives them. */
+  maskOf(entity: string): (column: string) => boolean
   /** Whether the entity's source table is as it was when the session began, and no row has changed with no event. */
   isUnchanged(entity: string): Promise<boolean>
   /** Stores the report of a person's request. */
@@ -95,18 +95,8 @@ export class LaneVerifier {
   }
 
   async #resend(id: string, request: ResendRequest, signal: AbortSignal): Promise<void> {
-    const {
-      source,
-      reader,
-      sourceId,
-      checkpoint,
-      destinations,
-      sourceTables,
-      isUnchanged,
-      redact,
-      entities,
-      maskedColumns,
-    } = this.options
+    const { source, reader, sourceId, checkpoint, destinations, sourceTables, isUnchanged, redact, maskOf } =
+      this.options
     const entity = checkpoint[id] as EntityCheckpoint
     Object.assign(request, { rows: 0, filtered: 0 })
     try {
@@ -120,7 +110,7 @@ export class LaneVerifier {
         choice: compileChoice(request, sourceTables.get(entity.table) as Table),
         stream: this.stream,
         schedule: this.schedule,
-        isMasked: entityMask(maskedColumns(), entities.find((one) => one.id === id) as EntitySpec, entities),
+        isMasked: maskOf(id),
         passed: (position) => this.#passed(id, position, signal),
         counted(rows, filtered) {
           request.rows += rows
@@ -184,7 +174,7 @@ export class LaneVerifier {
     report: VerifyReport,
     abort: AbortController,
   ): Promise<void> {
-    const { source, target, reader, sourceId, destinations, maskedColumns } = this.options
+    const { source, target, reader, sourceId, destinations, maskOf } = this.options
     const { signal } = abort
     const destination = destinations.get(spec.id) as PreparedEntity
     const { output, origins, unverifiable } = destination.mapper
@@ -210,7 +200,7 @@ export class LaneVerifier {
     })
     const passed = (position: Position): Promise<void> =>
       this.#passed(spec.id, position, signal, () => comparison.relieve())
-    const masks = entityMask(maskedColumns(), spec)
+    const masks = maskOf(spec.id)
     const isMasked = (name: string): boolean => [name, ...(origins[name] ?? [])].some(masks)
     const take = (repairs: boolean) => (findings: Finding[]) => {
       for (const { kind, job, isShared } of findings) {
@@ -236,19 +226,19 @@ export class LaneVerifier {
       // Extra rows go first, since they may hold a unique value that another row needs.
       const repairs = isRepairing(entity)
       const prune = repairs && spec.extraRows === 'delete' ? Number.POSITIVE_INFINITY : entity.verify?.prune
-      await comparison.settle('extra', take(false))
+      await comparison.resolve('extra', take(false))
       const { count } = report.extra
       if (prune !== undefined && count > prune) {
         report.error = `The target has ${count} extra rows, which is more than the ${prune} that may be pruned. None was deleted.`
       } else if (prune !== undefined && count > 0) {
         if (this.options.expectCascades(spec)) await this.options.save()
         Object.assign(report.extra, { count: 0, keys: [] })
-        await comparison.settle('extra', take(true))
+        await comparison.resolve('extra', take(true))
       }
       const differing = (findings: Finding[]): Finding[] => findings.map(({ job }) => ({ kind: 'differing', job }))
-      await comparison.settle('merged', (findings) => take(false)(differing(findings)))
+      await comparison.resolve('merged', (findings) => take(false)(differing(findings)))
       if (report.differing.count > 0) report.merged = report.differing.count
-      await comparison.settle('others', take(repairs))
+      await comparison.resolve('others', take(repairs))
       report.newer = comparison.newer
       if (repairs) await this.stream.whileQuiet(async () => {}, signal)
     } finally {
@@ -258,6 +248,7 @@ export class LaneVerifier {
   }
 }
 
+/** Ends the session with no error, so that the next one compares under the table's new definition. */
 export const CHANGED = invalid('A table has changed during its comparison.')
 
 /** The differences that an entity's own settings bring about. */
