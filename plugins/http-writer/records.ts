@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer'
 import { pipeline, Readable } from 'node:stream'
 import { errorMessage, suggest } from '../../sdk/kit/index.js'
-import { isJsonObject, type Json, JsonNumber, jsonText, parseJson } from '../http/json.js'
+import { isJsonObject, type Json, JsonNumber, parseJson, plainText } from '../http/json.js'
 import { blockDecoder } from './avro.js'
 import type { HttpOperation, Parameter } from './parts.js'
 
@@ -24,6 +24,10 @@ export function toOperation(record: Json): HttpOperation {
   const names = Object.keys(record)
   if (names[0] !== undefined && !names.some((name) => FIELDS.includes(name)))
     throw new Error(`It has only unknown fields, such as "${names[0]}".${suggest(names[0], FIELDS)}`)
+  for (const name of names.filter((name) => !FIELDS.includes(name))) {
+    const meant = FIELDS.find((field) => field.toLowerCase() === name.toLowerCase().replace(/[_-]/g, ''))
+    if (meant && !names.includes(meant)) throw new Error(`"${name}" would not be sent. Rename it to "${meant}".`)
+  }
   const mapOf = (name: string): Record<string, Parameter> | undefined => {
     const value = record[name] ?? undefined
     if (value !== undefined && !isJsonObject(value)) throw new Error(`"${name}" must be a JSON object.`)
@@ -32,12 +36,11 @@ export function toOperation(record: Json): HttpOperation {
   const headers = mapOf('headers')
   if (Object.values({ ...headers }).some((value) => typeof value !== 'string'))
     throw new Error('Each header must be text.')
-  const body = record.body ?? ''
   return {
     keys: mapOf('keys'),
     queryParams: mapOf('queryParams'),
     headers: headers as HttpOperation['headers'],
-    body: typeof body === 'string' ? body : jsonText(body),
+    body: plainText(record.body ?? ''),
   }
 }
 

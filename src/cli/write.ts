@@ -1,14 +1,9 @@
 import { createReadStream } from 'node:fs'
-import { type Command, InvalidArgumentError } from 'commander'
+import type { Command } from 'commander'
 import type { Settlement } from '../../plugins/http-writer/index.js'
 import { errorMessage, proxySecrets, readProxy, redactor } from '../../sdk/kit/index.js'
-import { command } from './command.js'
+import { command, parseCount } from './command.js'
 import { printable } from './output.js'
-
-function parseCount(text: string): number {
-  if (!/^\d+$/.test(text)) throw new InvalidArgumentError('It is not a whole number.')
-  return Number(text)
-}
 
 export function addWrite(program: Command): void {
   command(
@@ -41,7 +36,7 @@ async function write(
   let resumeAt = Number.POSITIVE_INFINITY
   const summary = (): string => {
     const { written, passedOver, failed } = writer.counts
-    return `${written} written, ${passedOver} passed over, ${failed + unreadable} failed${unsent > 0 ? ` (${unsent} of them by the stop)` : ''}`
+    return `${written} written, ${passedOver} passed over, ${failed + unreadable} failed${unsent > 0 ? ` (${unsent} of them because the job stopped)` : ''}`
   }
   const progress = setInterval(
     () => (live ? process.stderr.write(`\r${summary()}`) : say(summary())),
@@ -93,7 +88,7 @@ async function write(
   if (failure && unsent === 0) say(errorMessage(failure))
   if (failure && read > 0) say(`Stopped. To resume: --skip ${Math.max(skip, Math.min(resumeAt, read))}`)
   if (lastDone > resumeAt)
-    say(`That sends again the records up to number ${lastDone + 1} which were written meanwhile.`)
+    say(`Some records up to number ${lastDone + 1} were written already, and resuming sends those again.`)
   console.log(`${summary()}.`)
   if (failure || writer.counts.failed + unreadable > 0) process.exitCode = 1
 }

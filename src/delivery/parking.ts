@@ -8,7 +8,7 @@ import { groupedWrite } from './shared-runs.js'
  * - `rejected`: waits for a person.
  * - `overlap`: was rejected during a snapshot or the catch-up after it, and is retried once the stream has caught up.
  * - `held`: is sent as soon as no parked row stands before it on any of its keys.
- * - `discarded`: is kept, unseen, until the checkpoint has passed it, or the source would give it again.
+ * - `discarded`: is hidden, but kept until the checkpoint has passed it, since the source would otherwise give it again.
  */
 export type ParkedState = 'rejected' | 'overlap' | 'held' | 'discarded'
 
@@ -41,12 +41,12 @@ export interface ParkedEntry {
 type Patch = Omit<Partial<ParkedEntry>, 'number' | 'entity' | 'id' | 'order' | 'keys' | 'parkedAt'>
 
 interface StoredEntry extends ParkedEntry {
-  /** As the source gave it, so that a replay follows the definitions of its day. */
+  /** As the source gave it, so that a replay can use the mapping that is current then. */
   readonly change: unknown
 }
 
 /** How many stored rows are read at once. */
-export const PARKED_PAGE = 100
+export const READ_AT_ONCE = 100
 
 /** Rows are ordered by position, not by when they were parked: after a crash an older one can come later. */
 const inOrder = (a: ParkedEntry, b: ParkedEntry): number =>
@@ -223,9 +223,9 @@ export class Parking {
   }
 
   async update(numbers: readonly number[], patch: Patch): Promise<void> {
-    for (let start = 0; start < numbers.length; start += PARKED_PAGE) {
+    for (let start = 0; start < numbers.length; start += READ_AT_ONCE) {
       const found = await Promise.all(
-        numbers.slice(start, start + PARKED_PAGE).map((n) => this.store.get<StoredEntry>(this.#key(n))),
+        numbers.slice(start, start + READ_AT_ONCE).map((n) => this.store.get<StoredEntry>(this.#key(n))),
       )
       const rows = found.flatMap((stored) => (stored ? [{ ...stored, ...patch }] : []))
       await this.#write(rows.map((row) => [this.#key(row.number), row]))

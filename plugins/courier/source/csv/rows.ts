@@ -1,10 +1,9 @@
 import { WHOLE_BODY, wireName } from '../../definitions/common.js'
 import { type InboundBinding, type InboundEndpoint, keyOf } from '../../definitions/inbound.js'
-import { Problem } from '../problem.js'
 import type { InboundRequest } from '../request.js'
 import type { InvalidValue } from '../values.js'
 import { plainNumber, showsPoint } from './numbers.js'
-import { type CsvFile, type CsvRecord, readFile, textOf } from './records.js'
+import { bad, type CsvFile, type CsvRecord, readFile, textOf } from './records.js'
 import { compileTime } from './times.js'
 
 /** One record of a file, as the BODY bindings see it. */
@@ -21,7 +20,6 @@ const WORDS = new Map([
   ['no', 'false'],
 ])
 
-const bad = (detail: string): Problem => new Problem('BAD_BODY', detail)
 const quoted = (names: readonly string[]): string =>
   `"${names
     .slice(0, 20)
@@ -108,10 +106,11 @@ export function compileCsv(endpoint: InboundEndpoint): (request: InboundRequest)
     refuseMisshapen(file)
     if (records.length === 0) throw bad('The file holds no row below its header.')
 
-    // Spreadsheets use semicolons where the comma is the decimal mark, and there 1.234 is over a thousand.
+    // Where the comma is the decimal mark, spreadsheets save with semicolons or tabs, and there 1.234 is over a thousand.
     const numeric = named.filter(isNumeric).flatMap(({ name }) => places.get(name) ?? [])
     const doubtsPoint =
-      file.delimiter === ';' && !records.some(({ cells }) => numeric.some((place) => showsPoint(cells[place] ?? '')))
+      /[;\t]/.test(file.delimiter) &&
+      !records.some(({ cells }) => numeric.some((place) => showsPoint(cells[place] ?? '')))
     const titles = header.cells.map((cell) => cell.trim())
 
     function valueIn(cells: readonly string[], bound: InboundBinding): ReturnType<CsvRow['value']> {
