@@ -6,6 +6,8 @@ export interface SourceMembers<Cursor> {
    * before each call of `changes`. So `changes` must end soon after a review of its cursors would find anything new.
    */
   review?(cursor: Cursor, signal: AbortSignal): Promise<Review>
+  /** Does the work of `review` for several cursors of one reader, where that is faster. If it throws, the hub reviews each alone. */
+  reviewAll?(cursors: readonly Cursor[], signal: AbortSignal): Promise<Review[]>
 }
 
 export interface Review {

@@ -7,7 +7,7 @@ import { type PgType, Types } from './types.js'
 
 export type { PgColumn, PgTable }
 
-const TABLES = `
+const tablesWhere = (condition: string): string => `
   SELECT json_build_object(
     'oid', c.oid::bigint, 'schema', n.nspname, 'name', c.relname, 'partitioned', c.relkind = 'p',
     'owned', pg_has_role(c.relowner, 'USAGE'), 'secured', row_security_active(c.oid), 'identity', c.relreplident,
@@ -41,14 +41,19 @@ const TABLES = `
       FROM pg_index WHERE indrelid = c.oid AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL AND indexprs IS NULL))
   FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
   WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND n.nspname !~ '^(pg_|information_schema$|_courier$)' AND c.relname !~ '^_courier_'
-    AND ($1::text[] IS NULL OR c.relname = ANY ($1))
+    AND ${condition}
   ORDER BY n.nspname, c.relname`
+const TABLES = tablesWhere('($1::text[] IS NULL OR c.relname = ANY ($1))')
+/** A lane asks this for each of its tables as it starts, and it takes longer to plan than to run. */
+const TABLES_OF_ONE_NAME = tablesWhere('c.relname = $1')
 
 type Listed = Omit<PgTable, 'columns'> & { columns: (Omit<PgColumn, keyof PgType> & { oid: number; typmod: number })[] }
 
 /** All tables, or those with these names in any schema. Partitions appear under their root. */
 export async function readTables(session: Session, names?: readonly string[]): Promise<PgTable[]> {
-  const { rows } = await session.query(TABLES, [names ?? null])
+  const { rows } = await (names?.length === 1
+    ? session.prepared(TABLES_OF_ONE_NAME, names)
+    : session.query(TABLES, [names ?? null]))
   const tables = rows.map(([json]): Listed => JSON.parse(String(json)))
   const types = await Types.read(session, [...new Set(tables.flatMap(({ columns }) => columns.map(({ oid }) => oid)))])
   return tables.map((table) => ({

@@ -54,7 +54,7 @@ export async function describeTable(session: Session, name: TableName): Promise<
   const [stamp = ''] = await readStamps(session, [name])
   const table = (await readTablesById(session, [tableId(name)])).get(tableId(name))
   if (!table) return undefined
-  const rules: Rules = JSON.parse(String(await session.value(RULES, [table.oid])))
+  const rules: Rules = JSON.parse(String((await session.prepared(RULES, [table.oid])).rows[0]))
   const end = ({ columns, ...of }: End): TargetTable['foreignKeys'][number]['from'] => ({ table: tableId(of), columns })
   const foreignKeys = rules.foreignKeys.map((key) => ({ ...key, from: end(key.from), to: end(key.to) }))
   return { ...rules, table: asTarget(table), foreignKeys, stamp }

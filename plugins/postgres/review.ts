@@ -15,15 +15,25 @@ import { storageChanges } from './partition-changes.js'
 import type { Slots } from './slots.js'
 import { firstState, parseState, type State } from './state.js'
 
-/** `written` are the partitions in which the stream has shown a change. */
-export async function reviewTable(
-  session: Session,
-  slots: Slots,
-  cursor: Cursor,
-  written: ReadonlySet<number>,
-): Promise<Review> {
+interface Reviewing {
+  readonly session: Session
+  readonly slots: Slots
+  /** The partitions in which the stream has shown a change. */
+  readonly written: ReadonlySet<number>
+}
+
+/** Reviews the tables of one reader's cursors, with one read of the catalog. */
+export async function reviewTables(reviewing: Reviewing, cursors: readonly Cursor[]): Promise<Review[]> {
+  const publication = reviewing.slots.nameFor(cursors[0]?.reader ?? '')
+  const ids = cursors.map(({ table }) => table)
+  const catalog = await readCatalog(reviewing.session, publication, ids)
+  const reviews: Review[] = []
+  for (const cursor of cursors) reviews.push(await reviewTable(reviewing, catalog, cursor))
+  return reviews
+}
+
+async function reviewTable({ session, slots, written }: Reviewing, catalog: Catalog, cursor: Cursor): Promise<Review> {
   const publication = slots.nameFor(cursor.reader)
-  const catalog = await readCatalog(session, publication, [cursor.table])
   const now = catalog.tables.get(cursor.table)?.definition
   const before = parseState(cursor.state)
   const evidence = new Evidence(session, before?.horizon ?? catalog.horizon)

@@ -1,4 +1,4 @@
-import type { Cursor, Host, PreflightContext, Source, TableId } from '../../sdk/index.js'
+import type { Cursor, Host, PreflightContext, Review, Source, TableId } from '../../sdk/index.js'
 import { type ConnectionSettings, Sessions, withSession } from '../../sdk/kit/postgres.js'
 import { sqlRows } from '../../sdk/sql/index.js'
 import { readTablesById } from './catalog.js'
@@ -6,7 +6,7 @@ import { postgresDialect } from './dialect.js'
 import { guardPublications } from './guard.js'
 import { lsnOf, oldest, parseLsn, positionOf } from './lsn.js'
 import { warningsOf } from './refusals.js'
-import { reviewTable } from './review.js'
+import { reviewTables } from './review.js'
 import { Slots, WAL_LEVEL } from './slots.js'
 import { readPages } from './snapshot.js'
 import { type StreamOptions, streamChanges } from './stream.js'
@@ -32,16 +32,20 @@ export function openSource(settings: ConnectionSettings & { checkIntervalMs: num
     }))
   })
 
+  async function reviewAll(cursors: readonly Cursor[], signal: AbortSignal): Promise<Review[]> {
+    const reviews = await sessions.use((session) => reviewTables({ session, slots, written }, cursors), signal)
+    // If another table has taken the name of one, the old one is still published until the next clean-up.
+    const isReplaced = reviews.some(({ lost, state }, index) => lost && state !== cursors[index]?.state)
+    if (isReplaced && pruned !== undefined) pruned = ''
+    return reviews
+  }
+
   return {
     anchor: async (reader, table, signal) =>
       positionOf(await sessions.use((session) => slots.anchor(session, reader, table, signal), signal)),
 
-    async review(cursor, signal) {
-      const review = await sessions.use((session) => reviewTable(session, slots, cursor, written), signal)
-      // If another table has taken this one's name, the old one is still published until the next clean-up.
-      if (review.lost && review.state !== cursor.state && pruned !== undefined) pruned = ''
-      return review
-    },
+    review: async (cursor, signal) => (await reviewAll([cursor], signal))[0] as Review,
+    reviewAll,
 
     snapshot: (table, resumeAt, signal, key) => readPages(sessions, table, resumeAt, signal, key),
     peek: (cursor, signal) => waiting.peek(cursor, signal),

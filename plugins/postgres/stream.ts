@@ -7,6 +7,7 @@ import { collectBefore } from './copy-out.js'
 import { Decoder, TRUNCATED } from './decoder.js'
 import { lsnOf, oldest } from './lsn.js'
 import type { MessageOf } from './pgoutput.js'
+import type { Followed } from './relation.js'
 import { eventsIn, Replication } from './replication.js'
 import type { Slots } from './slots.js'
 import { Types } from './types.js'
@@ -64,29 +65,17 @@ export async function* streamChanges(
 
   /** The last Relation message, until the change that follows it. If their OIDs differ, it describes that change's partition. */
   let described: MessageOf<'relation'> | undefined
-  /** Each table's last description that was checked. It is sent again for each partition, and after each ANALYZE. */
-  const checked = new Map<number, string>()
+  /** The tables that were described since the catalog was last read, and the transactions in which they were. */
+  const unchecked = { tables: new Set<Followed>(), xids: new Set<number>() }
+  /** Each table's last description in these chunks. It is sent again for each partition, and after each ANALYZE. */
+  const noted = new Map<number, string>()
   try {
     watch.compare(watch.first)
     for (let bytes = 0; !signal.aborted; ) {
       const chunks = await replication.next(signal)
-      checked.clear()
-      for (const chunk of chunks) {
-        collectBefore(chunk.length, 1)
-        for (const event of eventsIn(chunk)) {
-          if (event.tag === 'relation') {
-            described = event
-            await check(event)
-          } else if (described && event.tag !== 'caughtUp') {
-            if (event.tag === 'row' && event.oid !== described.oid) await meet(event.oid, described)
-            described = undefined
-          }
-          decoder.take(event)
-        }
-        bytes += chunk.length
-        // A write that is under way gets its turns meanwhile, or its server would sit idle.
-        if (chunk.length > TURN_BYTES) await setImmediate()
-      }
+      // A description that doesn't fit the last review may also be why the chunks can't be decoded.
+      await decode(chunks).finally(check)
+      for (const { length } of chunks) bytes += length
       const waits = decoder.incomplete.length > 0 && decoder.xid !== undefined && bytes < HELD_BYTES
       if (!decoder.hasNews || waits) continue
       bytes = 0
@@ -105,18 +94,47 @@ export async function* streamChanges(
     await watching
   }
 
-  /** A description may be newer than the last review, and then the changes after it can't be read yet. */
-  async function check({ oid, columns }: MessageOf<'relation'>): Promise<void> {
+  async function decode(chunks: readonly Buffer[]): Promise<void> {
+    noted.clear()
+    for (const chunk of chunks) {
+      collectBefore(chunk.length, 1)
+      for (const event of eventsIn(chunk)) {
+        if (event.tag === 'relation') {
+          described = event
+          note(event)
+        } else if (described && event.tag !== 'caughtUp') {
+          if (event.tag === 'row' && event.oid !== described.oid) await meet(event.oid, described)
+          described = undefined
+        }
+        decoder.take(event)
+      }
+      // A write that is under way gets its turns meanwhile, or its server would sit idle.
+      if (chunk.length > TURN_BYTES) await setImmediate()
+    }
+  }
+
+  function note({ oid, columns }: MessageOf<'relation'>): void {
     const text = JSON.stringify(columns)
     const followed = watch.followed.get(oid)
-    if (!followed || checked.get(oid) === text) return
-    watch.compare(await watch.read(signal, decoder.xid, [followed]), false, [followed])
-    checked.set(oid, text)
+    if (!followed || noted.get(oid) === text) return
+    noted.set(oid, text)
+    unchecked.tables.add(followed)
+    if (decoder.xid !== undefined) unchecked.xids.add(decoder.xid)
+  }
+
+  /** A description may be newer than the last review, and then the changes after it must not be given. One read checks them all. */
+  async function check(): Promise<void> {
+    if (unchecked.tables.size === 0) return
+    const [tables, xids] = [[...unchecked.tables], [...unchecked.xids]]
+    unchecked.tables.clear()
+    unchecked.xids.clear()
+    watch.compare(await watch.read(signal, xids, tables), false, tables)
   }
 
   async function meet(root: number, partition: MessageOf<'relation'>): Promise<void> {
     const followed = watch.followed.get(root)
     if (!followed) return
+    await check()
     options.written.add(partition.oid)
     if (!partition.full) decoder.distrustOldRows(root, watch.first.position)
     const position = decoder.next

@@ -65,7 +65,7 @@ export class Types {
         CASE WHEN e.typarray = t.oid AND e.typdelim = ',' THEN e.oid END, t.typtype = 'e'
       FROM pg_type t LEFT JOIN pg_type e ON e.oid = t.typelem`
     const { rows } = await (oids
-      ? session.query(`${sql} WHERE t.oid = ANY (${WITH_PARTS})`, [oids])
+      ? session.prepared(`${sql} WHERE t.oid = ANY (${WITH_PARTS})`, [oids])
       : session.query(sql))
     const entries = rows.map(([oid, name, base, typmod, element, isEnum]): [number, Entry] => [
       Number(oid),

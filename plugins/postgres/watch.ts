@@ -65,11 +65,11 @@ export class Watch {
     }
   }
 
-  /** The stream can be ahead of what other sessions see, so it first waits for the transaction that is being read. */
-  read(signal: AbortSignal, xid?: number, tables = [...this.followed.values()]): Promise<Catalog> {
+  /** The stream can be ahead of what other sessions see, so it first waits for the transactions that are being read. */
+  read(signal: AbortSignal, xids: readonly number[] = [], tables = [...this.followed.values()]): Promise<Catalog> {
     const ids = tables.map(({ cursor }) => cursor.table)
     return this.sessions.use(async (session) => {
-      if (xid !== undefined) await untilEnded(session, [xid], signal)
+      if (xids.length > 0) await untilEnded(session, xids, signal)
       return readCatalog(session, this.publication, ids)
     }, signal)
   }
@@ -91,7 +91,8 @@ export class Watch {
     if (state.empty.includes(oid)) throw NEEDS_REVIEW
     const former = state.formerPartitions.filter((old) => old.oid === oid && old.until > position)
     if (former.length > 0 ? former.some(({ reported }) => reported) : isIn(state.definition)) return undefined
-    if (former.length === 0 && isIn((await this.read(signal, xid, [followed])).tables.get(cursor.table)?.definition))
+    const xids = xid === undefined ? [] : [xid]
+    if (former.length === 0 && isIn((await this.read(signal, xids, [followed])).tables.get(cursor.table)?.definition))
       throw NEEDS_REVIEW
     const what = isIn(state.definition) ? 'emptied' : 'detached or dropped'
     return { cause: `the partition ${tableId(partition)} was ${what}`, effects: ['removed'] }

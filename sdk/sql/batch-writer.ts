@@ -5,7 +5,7 @@ import type { Dialect, Transaction } from './dialect.js'
 import { planBatch, planLoad } from './planner.js'
 import type { Positions } from './positions.js'
 import { rewrite } from './rewrite.js'
-import { applyStep } from './steps.js'
+import { applyStep, MIN_LOAD_ROWS } from './steps.js'
 import type { Tombstones } from './tombstones.js'
 import { guardVersions } from './versions.js'
 
@@ -19,7 +19,6 @@ import { guardVersions } from './versions.js'
 type Strategy = 'load' | 'fold' | 'rewrite'
 type Writes = readonly [Write, ...Write[]]
 
-const MIN_LOAD_ROWS = 100
 const MAX_LOAD_PAUSE = 64
 
 /** Writes batches, each in one transaction with its lane's position. */

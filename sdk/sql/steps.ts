@@ -28,6 +28,9 @@ interface MoveStep {
 
 export type Step = SetStep | MoveStep
 
+/** A bulk load takes a second round trip, so an INSERT is faster for fewer rows. */
+export const MIN_LOAD_ROWS = 100
+
 /** `"a" = x` for each column and its value. */
 export const pairs = (columns: readonly string[], values: readonly string[], alias = ''): string[] =>
   columns.map((column, index) => `${alias}${quoteName(column)} = ${values[index]}`)
@@ -38,7 +41,7 @@ export const matches = (key: readonly string[], values: readonly string[], alias
 /** The rows of an INSERT. */
 export const insertedRows: Statement = (values, from) => (from ? `SELECT ${values} FROM ${from}` : `VALUES (${values})`)
 
-/** Applies a step, and returns how many of its changes found no row. With `loads`, an insert of a row that exists is a conflict. */
+/** Applies a step, and returns how many of its changes found no row. With `loads`, an insert of a row that exists may be a conflict. */
 export async function applyStep(
   dialect: Dialect,
   transaction: Transaction,
@@ -61,7 +64,8 @@ export async function applyStep(
     key.length > 0 &&
     destination.fixed.every((name) => key.includes(name))
   if (expectsRows && (await update(transaction, step)).count === rows.length) return 0
-  await upsert(dialect, transaction, step, rows.map(destination.encoder(columns)), loads && step.inserts)
+  const isLoaded = loads && step.inserts && rows.length >= MIN_LOAD_ROWS
+  await upsert(dialect, transaction, step, rows.map(destination.encoder(columns)), isLoaded)
   return 0
 }
 

@@ -1,6 +1,6 @@
 /** An entity's checkpoint when it starts, when it is copied again, and when its source reports a change to its table. */
 import { randomBytes } from 'node:crypto'
-import type { Position, Review, Source } from '../../sdk/index.js'
+import type { Cursor, Position, Review, Source } from '../../sdk/index.js'
 import type { EntitySpec } from '../config/setup.js'
 import type { EntityCheckpoint } from './checkpoints.js'
 
@@ -28,11 +28,15 @@ async function startOf(
   return review ? { position: await source.anchor(reader, table, signal), state: review.state } : { position }
 }
 
+export function cursorOf(reader: string, { table, position, state }: EntityCheckpoint): Cursor {
+  return { reader, table, position, state }
+}
+
 export function reviewOf(
   { source, reader, signal }: StartOptions,
-  { table, position, state }: EntityCheckpoint,
+  entity: EntityCheckpoint,
 ): Promise<Review> | undefined {
-  return source.review?.({ reader, table, position, state }, signal)
+  return source.review?.(cursorOf(reader, entity), signal)
 }
 
 /** Takes in a review. If a migration has cut the stream off, the entity gets a new start position. */

@@ -1,7 +1,7 @@
 import { type Review, type Source, type Table, tableId } from '../../sdk/index.js'
 import { errorMessage } from '../../sdk/kit/index.js'
 import type { LaneCheckpoint } from './checkpoints.js'
-import { firstCheckpoint, reviewed, reviewOf } from './entity-checkpoints.js'
+import { cursorOf, firstCheckpoint, reviewed, reviewOf } from './entity-checkpoints.js'
 import { EntityError } from './lane-errors.js'
 import type { LaneOptions } from './lane-options.js'
 import { sourceIsAsFound } from './prepare-session.js'
@@ -32,11 +32,7 @@ export async function startEntities(lane: LaneOptions, start: Start): Promise<Ta
   const { role, settings, resources } = lane.source.spec
   const options = { source, reader: lane.reader, signal }
   const tables = await role.discover(settings, resources)
-  const reviews = new Map<string, Review | undefined>()
-  for (const { id } of lane.entities) {
-    const known = checkpoint[id]
-    reviews.set(id, known && (await reviewOf(options, known)?.catch(blaming(id))))
-  }
+  const reviews = await reviewKnown(lane, start)
   // The reviews and the tables must show the same moment, or a renamed column could pass for a new one.
   if (source.review && !(await sourceIsAsFound(lane, tables))) return startEntities(lane, start)
   const present = new Map(tables.map((table) => [tableId(table), table]))
@@ -63,4 +59,19 @@ export async function startEntities(lane: LaneOptions, start: Start): Promise<Ta
     await save()
   }
   return tables
+}
+
+/** Returns the review of each entity that has a checkpoint, by its id. */
+async function reviewKnown(
+  { entities, reader }: LaneOptions,
+  { source, checkpoint, signal }: Start,
+): Promise<Map<string, Review | undefined>> {
+  const known = entities.flatMap(({ id }) => (checkpoint[id] ? { id, entity: checkpoint[id] } : []))
+  const cursors = known.map(({ entity }) => cursorOf(reader, entity))
+  // After a failure each is reviewed alone, which tells whose failure it is.
+  const all = cursors.length > 1 ? await source.reviewAll?.(cursors, signal).catch(() => undefined) : undefined
+  const reviews = new Map<string, Review | undefined>()
+  for (const [index, { id, entity }] of known.entries())
+    reviews.set(id, all?.[index] ?? (await reviewOf({ source, reader, signal }, entity)?.catch(blaming(id))))
+  return reviews
 }
