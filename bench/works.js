@@ -2,17 +2,18 @@ import { readdirSync } from 'node:fs'
 
 const FOLDER = new URL('works/', import.meta.url)
 
-/** Files whose names start with these come first, in this order. The backlog takes longest, so it comes last. */
-const FIRST = ['intake', 'delivery', 'through', 'write', 'replication', 'copy']
+/** Files whose names start with these come first, in this order. */
+const FIRST = ['intake', 'delivery', 'through', 'write', 'replication', 'copy', 'sqlite', 'start', 'backlog']
 
 function rankOf(file) {
   const place = FIRST.findIndex((start) => file.startsWith(start))
-  return place >= 0 ? place : FIRST.length + Number(file.startsWith('backlog'))
+  return place >= 0 ? place : FIRST.length
 }
 
 /**
  * Returns `[name, measure]` for each work. A file in `works/` exports its works by name, in an object whose own name ends
  * in `Works`. `measure(scope, { rounds, seconds, cpu })` returns a list of `{ figure, values }`, with our value first.
+ * A `measure` with a long set-up has `extraSeconds`, which adds to its time limit.
  */
 export async function findWorks() {
   const names = readdirSync(FOLDER).flatMap((file) => /^(.*)\.js$/.exec(file)?.[1] ?? [])

@@ -4,12 +4,13 @@ import { COLUMNS, FIRST_ID, rowsFrom } from '../fixtures/row.js'
 import { freePort, until } from '../fixtures/scope.js'
 import { startPostgres } from '../fixtures/servers.js'
 import { NARROW } from '../fixtures/shapes.js'
+import { valuesOf } from '../fixtures/tables.js'
 
 export const CLI = new URL('../../dist/cli.js', import.meta.url).pathname
 const BULK_BYTES = 800_000
 
-/** The built `courier run`. Its pipeline, where it has one, is named `bench`. */
-export async function runHub(scope, config, env) {
+/** The built `courier run`. Its pipeline, where it has one, is named `bench`. A start asks for its status every `pollMs`. */
+export async function runHub(scope, config, { env, pollMs = 25 } = {}) {
   const dir = scope.folder()
   const write = (changes) =>
     writeFileSync(join(dir, 'courier.yaml'), JSON.stringify({ admin: { port: 0 }, ...config, ...changes }))
@@ -49,7 +50,7 @@ export async function runHub(scope, config, env) {
       await until(() => hub.child.exitCode !== null || admin('GET', '/pipelines'), { everyMs: 10 })
       if (hub.child.exitCode !== null) throw new Error(`The hub ended with code ${hub.child.exitCode} as it started.`)
       for (const { name } of config.pipelines)
-        await until(async () => areSettled(await entities(name)), { everyMs: 25, timeoutMs: 120_000 })
+        await until(async () => areSettled(await entities(name)), { everyMs: pollMs, timeoutMs: 120_000 })
     },
   }
   write()
@@ -95,7 +96,7 @@ export async function courierOn(scope, options, source, tables) {
   const baseUrl = api?.url ?? `http://127.0.0.1:${await freePort()}`
   const target = database ? databaseTarget(database, tables) : apiTarget(baseUrl, options, tables)
   const pipelines = [{ name: 'bench', source, targets: [{ name: 'api', ...target }] }]
-  const hub = await runHub(scope, { cluster, history, allowEgress: [new URL(baseUrl).host], pipelines }, env)
+  const hub = await runHub(scope, { cluster, history, allowEgress: [new URL(baseUrl).host], pipelines }, { env })
   if (!api) await hub.pause()
   return hub
 }
@@ -192,11 +193,12 @@ export async function courierOnPostgres(scope, options) {
   return Object.assign(hub, {
     async load(count) {
       await hub.pause()
-      for (const end = loaded + count; loaded < end; loaded += 10) {
-        await query(`SET synchronous_commit = ${loaded + 10 < end ? 'off' : 'on'}`)
-        const rows = JSON.stringify(rowsFrom(loaded, Math.min(10, end - loaded)))
-        await query('INSERT INTO orders SELECT * FROM json_populate_recordset(NULL::orders, $1)', [rows])
-      }
+      const [first, last] = [FIRST_ID + loaded, FIRST_ID + loaded + count - 1]
+      loaded += count
+      await query(`DO $$ BEGIN FOR i IN ${first}..${last} BY 10 LOOP
+        PERFORM set_config('synchronous_commit', CASE WHEN i + 10 > ${last} THEN 'on' ELSE 'off' END, true);
+        INSERT INTO orders SELECT ${valuesOf('n')} FROM generate_series(i::bigint, least(i + 9, ${last})) n; COMMIT;
+      END LOOP; END $$`)
     },
   })
 }

@@ -1,12 +1,12 @@
-import { readdirSync, readFileSync, statSync } from 'node:fs'
+import { readdirSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
-import { courier } from '../contenders/courier.js'
+import { courier, msToRestart } from '../contenders/courier.js'
 import { startFastApi } from '../fixtures/apis.js'
 import { small } from '../fixtures/bodies.js'
 import { sender } from '../fixtures/requests.js'
 import { interleave } from '../fixtures/rounds.js'
-import { until } from '../fixtures/scope.js'
+import { anonymousMib, until } from '../fixtures/scope.js'
 import { checkArrivals } from './delivery.js'
 
 const SIZES = { '10 M': 10_000_000, '1 M': 1_000_000 }
@@ -24,9 +24,7 @@ async function filled(scope, size) {
   const hub = await courier(scope, { api, concurrency: 64, limits: { maxEndpointBacklogMb: 8192 } })
   let peakMib = 0
   const timer = setInterval(() => {
-    if (hub.child.killed) return
-    const status = readFileSync(`/proc/${hub.child.pid}/status`, 'utf8')
-    peakMib = Math.max(peakMib, Number(/RssAnon:\s*(\d+)/.exec(status)[1]) / 1024)
+    if (!hub.child.killed) peakMib = Math.max(peakMib, anonymousMib(hub.child))
   }, 200)
   scope.defer(() => clearInterval(timer))
   await hub.load(size)
@@ -40,15 +38,10 @@ async function backlog(scope, { rounds, seconds }) {
   const intake = await interleave(backlogs, rounds, async ({ hub }) => ({
     'intake, rows/s': (await load(hub.url, hub.token, seconds)).rate,
   }))
-  const restart = await interleave(backlogs, rounds, async ({ hub }) => {
-    await hub.child.stop()
-    const started = performance.now()
-    await hub.start()
-    return { 'restart, ms': performance.now() - started }
-  })
+  const restart = await interleave(backlogs, rounds, async ({ hub }) => ({ 'restart, ms': await msToRestart(hub) }))
 
-  const held = {}
-  for (const [name, { hub }] of Object.entries(backlogs)) held[name] = [await hub.stored(), diskBytes(hub)]
+  const [large, least] = Object.values(backlogs)
+  const [largeCount, count, full] = [await large.hub.stored(), await least.hub.stored(), diskBytes(least.hub)]
   const delivery = await interleave(backlogs, rounds, async ({ api, hub }) => {
     await hub.resume()
     await setTimeout(500)
@@ -59,23 +52,25 @@ async function backlog(scope, { rounds, seconds }) {
     return { 'delivery, rows/s': rate }
   })
 
-  const drained = {}
-  for (const [name, { api, hub, size, peakMib }] of Object.entries(backlogs)) {
-    const [count, full] = held[name]
-    await hub.resume()
-    checkArrivals(name, await api.take(count), count, size)
-    await until(async () => (await hub.stored()) === 0)
-    await setTimeout(5000)
-    drained[name] = {
-      'most anonymous memory, MiB': peakMib(),
-      'disk still used 5 s after the drain, %': (100 * diskBytes(hub)) / full,
-    }
-  }
-  const byFigure = Object.keys(drained['1 M']).map((figure) => ({
-    figure,
-    values: Object.fromEntries(Object.keys(SIZES).map((name) => [name, drained[name][figure]])),
-  }))
-  return [...intake, ...restart, ...delivery, ...byFigure]
+  // The large hub delivers as many rows as the small one has. All of them would take minutes.
+  await large.hub.resume()
+  await until(() => large.api.count() >= count, { everyMs: 100, timeoutMs: 60_000 + count })
+  await large.hub.pause()
+  await least.hub.resume()
+  checkArrivals('The hub', await least.api.take(count), count, least.size)
+  await until(async () => (await least.hub.stored()) === 0)
+  await setTimeout(5000)
+  const [sent, left] = [large.api.count(), await large.hub.stored()]
+  if (sent + left !== largeCount) throw new Error(`Of ${largeCount} rows, the hub sent ${sent} and holds ${left}.`)
+
+  const peaks = Object.entries(backlogs).map(([name, { peakMib }]) => [name, peakMib()])
+  return [
+    ...intake,
+    ...restart,
+    ...delivery,
+    { figure: 'most anonymous memory, MiB', values: Object.fromEntries(peaks) },
+    { figure: 'disk still used 5 s after 1 M are drained, %', values: { '1 M': (100 * diskBytes(least.hub)) / full } },
+  ]
 }
 
-export const backlogWorks = { Backlog: backlog }
+export const backlogWorks = { 'Backlog of 10 million rows': Object.assign(backlog, { extraSeconds: 240 }) }

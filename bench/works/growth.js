@@ -98,10 +98,10 @@ async function courierOnTables(scope, size, firstStarts) {
   const { source, target, load, secondsToDrain } = await manyTables(scope, size)
   const entities = [{ source: 'public.*', target: 'public.*' }]
   const targets = [{ name: 'copy', plugin: 'postgres', config: { url: target.url }, entities }]
+  const pipelines = [{ name: 'bench', source: { plugin: 'postgres', config: { url: source.url } }, targets }]
   const started = performance.now()
-  const hub = await runHub(scope, {
-    pipelines: [{ name: 'bench', source: { plugin: 'postgres', config: { url: source.url } }, targets }],
-  })
+  // A status of many entities takes time that the start would lack.
+  const hub = await runHub(scope, { pipelines }, { pollMs: size / 2 })
   firstStarts.push(performance.now() - started)
   return Object.assign(hub, { secondsToDrain, load: (...backlog) => hub.pause().then(() => load(...backlog)) })
 }
