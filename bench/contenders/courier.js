@@ -49,7 +49,9 @@ export async function runHub(scope, config, { env, pollMs = 25 } = {}) {
       const areSettled = (all) => all.length > 0 && all.every(settled)
       await until(() => hub.child.exitCode !== null || admin('GET', '/pipelines'), { everyMs: 10 })
       if (hub.child.exitCode !== null) throw new Error(`The hub ended with code ${hub.child.exitCode} as it started.`)
-      for (const { name } of config.pipelines)
+      for (const { name } of config.pipelines.filter(({ targets }) =>
+        targets?.some(({ entities }) => entities?.length),
+      ))
         await until(async () => areSettled(await entities(name)), { everyMs: pollMs, timeoutMs: 120_000 })
     },
   }

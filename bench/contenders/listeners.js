@@ -15,7 +15,7 @@ export async function courierListener(scope, { endpoints, collection, settings, 
     config: { inboundPort, maxEndpointBacklogMb: 8192, ...settings, courier },
   }
   const allowEgress = collection?.baseUrl && [new URL(collection.baseUrl).host]
-  // A start would wait for the pipeline's entities, and it has none.
+  // The pipeline has no entity that could show that it has started, and a reload returns only when it has.
   const hub = await runHub(scope, { allowEgress, pipelines: [] })
   await hub.reload([{ name: 'bench', source, targets }])
   const { start } = hub

@@ -26,6 +26,9 @@ export const intakeWorks = {
   'Intake on two threads': intake({ Courier: onTwoThreads, 'one thread': courier, BullMQ: bullmq, bare }, () => ({
     connections: 64,
   })),
+  'Intake on two threads, 256 connections': intake({ Courier: onTwoThreads, 'one thread': courier, bare }, () => ({
+    connections: 256,
+  })),
   'Intake by a cluster node': intake({ Courier: courierCluster, PostgreSQL: postgres, bare }, () => ({
     connections: 64,
   })),
