@@ -22,6 +22,7 @@ import type { State } from '../store/state.js'
 import type { StoreEntry } from '../store/store.js'
 import { dataLossRisks } from './data-loss.js'
 import { movedSourceRisks } from './moved-source.js'
+import { renameWarnings } from './rename-warnings.js'
 import { staleRowWarnings } from './stale-rows.js'
 import { Successors } from './successors.js'
 import { type SwitchContext, switchSources } from './switch-sources.js'
@@ -79,6 +80,8 @@ export async function applyChange(hub: ApplyContext, candidate: Candidate): Prom
       for (const [pipeline, spec] of consent.coversAll ? [] : next)
         consent.add(await movedSourceRisks({ runtime, hubId: state.hubId }, pipeline, was(pipeline), spec))
       await refuseLosses()
+      for (const [pipeline, spec] of next)
+        warnings.push(...(await renameWarnings(pipeline, spec, was(pipeline)?.tables, is(pipeline)?.tables)))
       // A lane that went on would send newer rows ahead of those that a new entity's endpoint is about to accept.
       await runtime.deadlines.each(touched, (pipeline, deadline) => pipeline.stopDelivering(deadline))
       await runtime.deadlines.each([...redefined], ([pipeline, changed], deadline) =>

@@ -99,6 +99,14 @@ export function nextLayout(earlier: readonly StoredColumn[], given: readonly Inb
   return [...live, ...earlier.filter((column) => !continued.has(column)).map((old) => ({ ...old, removed: true }))]
 }
 
+/** The renames from one layout to the next that only the binding's place in the list shows, each as its old and new name. */
+export function guessedRenames(was: readonly StoredColumn[], is: readonly StoredColumn[]): [string, string][] {
+  return is.flatMap((column): [string, string][] => {
+    const old = was.find(({ storedAs }) => storedAs === column.storedAs)
+    return old && !SIGNS.some((sign) => sign(old, column)) ? [[old.name, column.name]] : []
+  })
+}
+
 /** Each former name, with the present one. */
 export function renamesOf(layout: readonly StoredColumn[]): Record<string, string> {
   const live = layout.filter(({ removed }) => !removed)

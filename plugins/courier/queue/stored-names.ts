@@ -1,6 +1,6 @@
 import { type ChangeBatch, type Database, type Host, type Row, type TableId, tableId } from '../../../sdk/index.js'
 import type { Served } from '../definitions/inbound.js'
-import { nextLayout, renamesOf, type StoredColumn } from './layout.js'
+import { guessedRenames, nextLayout, renamesOf, type StoredColumn } from './layout.js'
 
 const FORMAT = 1
 
@@ -47,6 +47,16 @@ export class StoredNames {
   /** The renames that queued rows would follow under these definitions. It changes nothing. */
   async renames(served: readonly Served[]): Promise<Record<TableId, Record<string, string>>> {
     return Object.fromEntries((await this.#layouts(served)).map(({ table, is }) => [table, renamesOf(is)]))
+  }
+
+  /** A binding that replaces another of its type looks just like a rename, and only a person can tell. It changes nothing. */
+  async renameWarnings(served: readonly Served[]): Promise<string[]> {
+    return (await this.#layouts(served)).flatMap(({ table, was, is }) =>
+      guessedRenames(was, is).map(
+        ([old, name]) =>
+          `In ${table}, "${name}" has the place and type of "${old}", so it counts as a rename: any queued values of "${old}" are delivered as "${name}". If it is another value, correct those rows in the targets. A new binding with an "id" of its own never counts as a rename.`,
+      ),
+    )
   }
 
   /**

@@ -16,10 +16,11 @@ test.each([
   ['its field', NOTE, { ...NOTE, name: 'comment', field: 'note' }],
   ['its place', NOTE, { ...NOTE, name: 'comment' }],
   ['its id', { ...NOTE, id: 'n' }, { id: 'n', name: 'comment' }],
-])('rows that no entity reads yet follow a binding that keeps %s, across a restart', async (_, was, is) => {
+])('rows that no entity reads yet follow a binding that keeps %s, across a restart', async (kept, was, is) => {
   const first = await startHub(orders([was]))
   await first.send('POST', '/shop/orders/1', { note: 'old' })
-  await first.hub.reload({ config: orders([is]) })
+  const guess = expect.stringContaining('queued values of "note" are delivered as "comment"')
+  expect(await first.hub.reload({ config: orders([is]) })).toEqual(kept === 'its place' ? [guess] : [])
   await first.send('POST', '/shop/orders/2', { note: 'new', comment: 'new' })
   const { dir, drained } = await first.restart(orders([is], entity()))
   await drained()
