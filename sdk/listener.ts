@@ -54,6 +54,8 @@ export interface SourceMembers<Settings> {
   dropRemoved?(): Promise<void>
   /** What `status` shows of the source itself. In a cluster it should cover all nodes. */
   notes?(): Promise<SourceNote[]>
+  /** Called once a person's reload has been applied. Notes that only a person can resolve should stop needing attention. */
+  dismissNotes?(): void
   /**
    * For a source with no `snapshot` that can fetch this table's rows again. The function has them all come through `changes`
    * once more, for every reader, and returns when that is durably arranged.

@@ -120,6 +120,7 @@ export async function applyChange(hub: ApplyContext, candidate: Candidate): Prom
     warnings.push(...staleRowWarnings(was(pipeline), pipeline.spec))
     await pipeline.deliver(newEgress || touched.includes(pipeline), touched.includes(pipeline))
     await pipeline.dropRemoved()
+    if (candidate.isReload) pipeline.source.current?.dismissNotes?.()
     const kept = pipeline.spec.targets.map(({ name }) => name)
     for (const target of was(pipeline)?.targets.filter(({ name }) => !kept.includes(name)) ?? []) {
       const left = await revive('target', target, plugins, document.baseDir).then(

@@ -133,6 +133,8 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
         return [...(await pollers.notes()), ...(await refusals.notes(served.map(({ collection }) => collection.name)))]
       },
 
+      dismissNotes: () => refusals.dismiss(),
+
       async close() {
         await pollers.stop()
         await refusals.close()
@@ -170,8 +172,6 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
         writer.redefine({ router: nextRouter, settings: next, storedNames: names.toStored })
         await listener?.redefine(writer.definitions, identity)
         if (accepting) pollers.start(served)
-        // The hub also calls this while it starts, which is no one's word that the refusals are dealt with.
-        if (accepting) refusals.dismiss()
         return true
       },
     }

@@ -154,6 +154,9 @@ test('a refused signed request shows in the status, across a restart, until it i
   expect([await post('{}'), (await source()).trouble]).toEqual([202, undefined])
 
   expect([await post('[]'), (await source()).trouble]).toEqual([400, expect.stringContaining('courier reload')])
+  const unrelated = { name: 'crm', baseUrl: 'https://crm.example.com' }
+  expect((await running.admin('POST', '/api-agent/collections', unrelated)).status).toBe(201)
+  expect((await source()).trouble).toContain('courier reload')
   await running.hub.reload()
   expect(await source()).toMatchObject({ trouble: undefined, notes: [{ about: 'shop' }, { about: 'shop' }] })
 })
