@@ -9,6 +9,7 @@ import { createLog } from '../common/log.js'
 import { HubMetrics } from '../common/metrics.js'
 import { readApplied, revive } from '../config/applied.js'
 import type { Loaded } from '../config/setup.js'
+import { retainedRowLosses } from '../runtime/retained-rows.js'
 import { Runtime } from '../runtime/runtime.js'
 import { DataDir } from '../store/local/data-dir.js'
 import { type ClusterSettings, Connections } from '../store/postgres/connections.js'
@@ -19,8 +20,6 @@ import { VAULT_PREFIX } from '../store/vault.js'
 import { restoreBackup } from './archive.js'
 
 const CHUNK_BYTES = 1 << 20
-/** An empty position stands where a new entity would start, which is after the retained rows. */
-const BEFORE_ALL = '0'
 
 /** Moves a single machine's backup into a cluster's empty database: all of it, or nothing. */
 export async function restoreIntoCluster(
@@ -83,17 +82,14 @@ async function rowsLeftBehind(
     const saved = pipeline.checkpoints.cursors(spec)
     const unread = Object.keys(tables).filter((table) => !saved.some((cursor) => cursor.table === table))
     const cursors = [...saved, ...unread.map((table) => ({ reader: '', table, position: '' }))]
-    const fromStart = Object.keys(tables).map((table) => ({ reader: '', table, position: BEFORE_ALL }))
+    const consequence = `Those can't move into a cluster, so "resync --since" will reach back only to the move.`
     const backlogs = await pipeline.source
       .get()
-      .then((agent) => agent.backlog?.(agent.rewind ? [...cursors, ...fromStart] : cursors, true))
+      .then(async (agent) => {
+        losses.push(...(await retainedRowLosses(agent, name, Object.keys(tables), consequence)))
+        return agent.backlog?.(cursors, true)
+      })
       .finally(() => pipeline.source.close())
-    for (const [index, { table }] of fromStart.entries()) {
-      const rows = backlogs?.[cursors.length + index]?.rows
-      if (!rows) continue
-      const message = `${table} in ${name} has ${rows} delivered ${rows === 1 ? 'row' : 'rows'} that "retainHours" keeps. Those can't move into a cluster, so "resync --since" will reach back only to the move.`
-      losses.push({ code: 'WOULD_BREAK', message, subject: `retained ${name} ${table}`, rows })
-    }
     for (const [index, { reader, table }] of cursors.entries()) {
       const rows = backlogs?.[index]?.rows
       if (rows) waiting.push(`${rows} of ${table} for ${reader ? `${name}/${reader}` : `no entity in ${name}`}`)

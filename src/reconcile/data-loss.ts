@@ -6,6 +6,7 @@ import { patternEntity } from '../config/patterns.js'
 import type { PipelineSpec } from '../config/setup.js'
 import { type EntityCheckpoint, readerName } from '../runtime/checkpoints.js'
 import { hasEntity, type Pipeline } from '../runtime/pipeline.js'
+import { retainedRowLosses } from '../runtime/retained-rows.js'
 
 interface BacklogCheck {
   readonly cursor: Cursor
@@ -106,7 +107,17 @@ export async function dataLossRisks(
       })),
     ...(next && !next.source.role.evolves ? lateArrivals(next, known) : []),
   ]
-  return [...risks, ...(await lossesInBacklog(pipeline, checks))]
+  return [...risks, ...(await lossesInBacklog(pipeline, checks)), ...(await retainedIn(pipeline, vanishing))]
+}
+
+/** A source that can't be asked gives none, and the check of its backlog then reports why. */
+async function retainedIn({ source, spec }: Pipeline, removed: readonly string[]): Promise<Loss[]> {
+  if (removed.length === 0) return []
+  const consequence = 'Removing it deletes those, so "resync --since" would not send them. To go on, force the change.'
+  return source
+    .get()
+    .then((open) => retainedRowLosses(open, spec.name, removed, consequence))
+    .catch(() => [])
 }
 
 /** The changes that wait in a pipeline's source, which is about to be pointed at another database. */

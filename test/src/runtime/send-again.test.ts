@@ -129,6 +129,20 @@ function replaySuite(settings) {
     )
   })
 
+  test('removing an endpoint with retained rows is refused until it is forced', async () => {
+    const running = await start([httpTarget(await startApi(), orderEntities('crm.orders'))])
+    await running.send('PUT', '/shop/orders/1', { note: 'retained' })
+    await running.drained()
+    const config = { ...running.configOf([]), pipelines: [] }
+    const refusal = await until(async () => {
+      const error = await running.hub.reload({ config }).catch((thrown) => thrown)
+      return error.code === 'WOULD_BREAK' && error.losses.length === 1 && error
+    })
+    expect(refusal.losses[0]).toMatch(/^shop.replace in p has 1 delivered row that "retainHours" keeps/)
+    await running.hub.reload({ config, force: refusal.consent })
+    expect(await running.hub.pipelines()).toEqual([])
+  })
+
   test('a new entity gets retained rows only by a replay', async () => {
     const [first, second] = [await startApi(), await startApi()]
     const old = httpTarget(first, orderEntities('crm.orders'))
