@@ -14,7 +14,7 @@ import {
 } from '../config/access-model.js'
 import { type Access, mintToken } from './access.js'
 import { hashPassword } from './passwords.js'
-import { writeTokenFile } from './token-files.js'
+import { tokenFileError, writeTokenFile } from './token-files.js'
 
 /** What an admin may do to tokens and users. A manager may not touch a super admin, nor make one. */
 export class Management {
@@ -54,6 +54,9 @@ export class Management {
     const old = this.#token(id)
     if (old.rotatedTo) throw new Refusal('CONFLICT', `${id} was rotated already. Its successor is ${old.rotatedTo}.`)
     const { outputFile } = old
+    // Otherwise the old token would expire, and nobody would have the new one.
+    const unwritable = outputFile && (await tokenFileError(old.name, outputFile))
+    if (unwritable) throw new Refusal('CONFLICT', unwritable)
     const { token, secret } = mintToken(old, this.access.users.has(old.owner) ? old.owner : this.actor.user.name)
     const overlapEnd = new Date(Date.now() + overlapHours * 3_600_000).toISOString()
     const expiresAt = old.expiresAt && old.expiresAt < overlapEnd ? old.expiresAt : overlapEnd

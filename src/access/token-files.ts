@@ -1,11 +1,14 @@
 /** The tokens that a source declares in the configuration, and the files that they are written to. */
+
 import { existsSync } from 'node:fs'
-import { readFile } from 'node:fs/promises'
-import type { Logger } from '../../sdk/index.js'
+import { readFile, stat } from 'node:fs/promises'
+import type { Fault, Logger } from '../../sdk/index.js'
+import { errorMessage } from '../../sdk/kit/index.js'
 import { INBOUND_SCOPE, type Token, type TokenRequest, tokenState } from '../config/access-model.js'
+import { ConfigError } from '../config/document.js'
 import type { DeclaredToken } from '../config/schema.js'
 import type { PipelineSpec } from '../config/setup.js'
-import { writePrivateFile } from '../store/files.js'
+import { whyUnwritable, writePrivateFile } from '../store/files.js'
 import { type Access, mintToken } from './access.js'
 import { joinedAllowlists } from './allowlists.js'
 
@@ -20,6 +23,28 @@ export function findDeclared(access: Access, pipeline: string, name: string): To
   return [...access.tokens.values()].find(
     (token) => token.outputFile && !token.rotatedTo && token.name === name && token.scopes[0]?.pipelineId === pipeline,
   )
+}
+
+const cannotWrite = (name: string, file: string, reason: string): string =>
+  `The token "${name}" can't be written to ${file}. ${reason.replace(/\.?$/, '.')} Fix that, or change its "outputFile".`
+
+/** Says why a token's file can't be written, if that shows without writing it. */
+export async function tokenFileError(name: string, file: string): Promise<string | undefined> {
+  const reason = await whyUnwritable(file)
+  return reason && cannotWrite(name, file, reason)
+}
+
+/** For `courier check`, which reads no store. It takes a token whose file exists to have been made already. */
+export async function tokenFileErrors(pipelines: readonly PipelineSpec[]): Promise<Fault[]> {
+  const errors: Fault[] = []
+  for (const { source } of pipelines) {
+    for (const { name, outputFile } of source.tokens) {
+      const isMade = (await stat(outputFile).catch(() => undefined))?.isFile()
+      const message = isMade ? undefined : await tokenFileError(name, outputFile)
+      if (message) errors.push({ path: [...source.path, 'tokens'], message })
+    }
+  }
+  return errors
 }
 
 export function writeTokenFile(path: string, secret: string, { id, name, scopes }: Token): Promise<void> {
@@ -43,7 +68,9 @@ export async function createDeclaredTokens(
         log.warn(
           `${declared.outputFile} is being overwritten with a new token, since this hub doesn't know the one in it.`,
         )
-      await writeTokenFile(declared.outputFile, secret, token)
+      await writeTokenFile(declared.outputFile, secret, token).catch((error) => {
+        throw new ConfigError([cannotWrite(declared.name, declared.outputFile, errorMessage(error))])
+      })
       await access.save({ tokens: [{ ...token, outputFile: declared.outputFile }] })
     }
   }

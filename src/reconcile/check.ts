@@ -1,6 +1,7 @@
 import type { Fault, Table } from '../../sdk/index.js'
 import { errorMessage, redactor, suggest } from '../../sdk/kit/index.js'
 import { joinedAllowlists } from '../access/allowlists.js'
+import { tokenFileErrors } from '../access/token-files.js'
 import { Refusal } from '../common/refusal.js'
 import { type ConfigDocument, ConfigError } from '../config/document.js'
 import { egressOf } from '../config/egress.js'
@@ -86,6 +87,8 @@ async function report(
   const findings = (await Promise.all(inspections.map((inspection) => preflight(inspection, scope)))).flat()
   if (setup.cluster && !errors.some(({ path }) => path[0] === 'cluster'))
     findings.push(...placed(['cluster', 'postgres'], await preflightCluster(setup.cluster)))
+  // In a cluster, another node may have made the token.
+  findings.push(...(await tokenFileErrors(valid)).map((error) => ({ ...error, blocks: !setup.cluster })))
   const describe = (list: readonly Fault[]): string[] => describeErrors(list, document, setup)
   return {
     faults: describe([

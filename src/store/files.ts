@@ -1,4 +1,5 @@
-import { mkdir, open, rename, rm } from 'node:fs/promises'
+import type { Stats } from 'node:fs'
+import { access, constants, mkdir, open, rename, rm, stat } from 'node:fs/promises'
 import { dirname } from 'node:path'
 
 /** Makes the names in a folder durable. Windows can't open a folder, and needs no such step. */
@@ -22,4 +23,17 @@ export async function writePrivateFile(path: string, text: string): Promise<void
   }
   await rename(temporary, path)
   await syncFolder(dirname(path))
+}
+
+/** Why `writePrivateFile` would fail for this path, as far as that shows without writing. */
+export async function whyUnwritable(path: string): Promise<string | undefined> {
+  const statOf = (name: string): Promise<Stats | undefined> => stat(name).catch(() => undefined)
+  if ((await statOf(path))?.isDirectory()) return 'It is a folder.'
+  let folder = dirname(path)
+  while (!(await statOf(folder)) && dirname(folder) !== folder) folder = dirname(folder)
+  if (!(await statOf(folder))?.isDirectory()) return `${folder} is not a folder.`
+  return access(folder, constants.W_OK | constants.X_OK).then(
+    () => undefined,
+    () => `This user may not write to ${folder}.`,
+  )
 }
