@@ -32,6 +32,8 @@ export class Lane {
   readonly logs: ReadonlyMap<string, WriteLog>
   /** Why no session runs, if none does. `entities` are those to blame, where that is known. */
   failure: { readonly message: string; readonly entities: readonly string[]; readonly replaced: boolean } | undefined
+  /** It has checked its tables since it was loaded. Until then, a migration may have changed them unnoticed. */
+  hasCheckedTables = false
   readonly #mutex = oneAtATime()
   readonly #observeWrite: (seconds: number) => void
   readonly #history: HistoryRecorder
@@ -234,6 +236,7 @@ export class Lane {
           return
         }
         this.#session = await this.#prepare(source, tables, stop, abort)
+        this.hasCheckedTables = true
         // A source that fails at once on every try must not look well between the tries.
         const recovered = setTimeout(() => this.#recovered(), failures > 0 ? 100 : 0)
         await this.#session.run().finally(() => clearTimeout(recovered))

@@ -12,7 +12,7 @@ import { type ChangedLanes, changedLanes } from './changed-lanes.js'
 import { Checkpoints, type LaneCheckpoint, readerName } from './checkpoints.js'
 import { leftBehind } from './cleanup.js'
 import { LazyAgent } from './lazy-agent.js'
-import type { PipelineStatus } from './status.js'
+import { type PipelineStatus, startingStatus } from './status.js'
 import { lazyTarget, pausedKey, TargetLanes, type TargetOptions } from './target-lanes.js'
 import { targetStatus, unfollowedStatus } from './target-status.js'
 
@@ -274,6 +274,10 @@ export class Pipeline {
 
   async status(): Promise<PipelineStatus> {
     const { name, source } = this.spec
+    // A target that has yet to load must not look like one with no entities.
+    const loading = this.spec.targets
+      .filter((spec) => !this.targets.some((target) => target.spec.name === spec.name))
+      .flatMap((spec) => spec.entities.map((entity) => startingStatus(spec.name, entity)))
     const targets = await Promise.all(
       this.targets.map(async (target) => ({ spec: target.spec, ...(await targetStatus(target)) })),
     )
@@ -291,7 +295,7 @@ export class Pipeline {
         ...(notes.length > 0 && { notes }),
       },
       targets: targets.map(({ spec, paused }) => ({ name: spec.name, plugin: spec.specifier, paused })),
-      entities: targets.flatMap(({ entities }) => entities),
+      entities: [...targets.flatMap(({ entities }) => entities), ...loading],
       ...(unfollowed.length > 0 && { unfollowed }),
     }
     return { ...status, attention: attentionOf(status) }

@@ -97,11 +97,12 @@ export function startingStatus(agent: string, { lane, source, target }: EntitySp
   return { agent, lane, source, target, state: 'starting', parked: 0, counts, writes: [] }
 }
 
-function runningState(checkpoint: EntityCheckpoint | undefined): EntityStatus['state'] {
+function runningState(lane: Lane, checkpoint: EntityCheckpoint | undefined): EntityStatus['state'] {
   if (!checkpoint?.checked) return 'starting'
   if (checkpoint.snapshot) return 'snapshot'
   if (checkpoint.noticed || isRepairing(checkpoint)) return 'repairing'
-  return checkpoint.divergences ? 'diverged' : 'streaming'
+  if (checkpoint.divergences) return 'diverged'
+  return lane.hasCheckedTables ? 'streaming' : 'starting'
 }
 
 interface LaneEntityState extends Pick<EntityStatus, 'state' | 'error'> {
@@ -134,7 +135,7 @@ function laneStates(lane: Lane): LaneEntityState[] {
     const own = isBlamed ? failure.message : failing && lane.describe([failing.job], failing.error)
     const holder = own === undefined ? holderOf(lane, failingJobs, entity.id) : undefined
     const error = own ?? (holder && waitingBehind(holder))
-    const running = runningState(checkpoint)
+    const running = runningState(lane, checkpoint)
     const subject = subjectOf(`${pipeline}/${target.spec.name}`, entity.target)
     const divergence = checkpoint?.divergences && describeDivergences(checkpoint.divergences, subject)
     const errors = [

@@ -1,8 +1,9 @@
 import { spawnSync } from 'node:child_process'
-import { readFileSync, writeFileSync } from 'node:fs'
+import { readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { describeDuration, parseDuration } from '../../../src/common/durations.js'
+import { createHub } from '../../../src/index.js'
 import { startApi } from '../../support/api.js'
 import { lacks, ROOT, sql, tempDir, until } from '../../support/basics.js'
 import {
@@ -150,6 +151,35 @@ test('a pipeline with a parked row needs attention, and its counts last through 
   writeConfig(dir, toApi(api, { onRejected: 'park', concurrency: 2 }))
   await running.admin('POST', '/reload')
   expect((await running.entities())[0].counts).toMatchObject({ delivered: 1, parked: 1 })
+})
+
+test('after a restart, an entity is starting until its tables have been checked', async () => {
+  let reachable = Promise.resolve()
+  const agent = { prepare: async () => ({ maxRows: 1 }), write: async () => {}, close: async () => {} }
+  const open = () => reachable.then(() => agent)
+  const target = { settings: { type: 'object' }, evolves: true, discover: async () => [], open }
+  const plugins = [{ name: 'slow', apiVersion: 1, target }]
+  const entities = [{ source: 'shop.replace', target: 'slow.orders' }]
+  const config = onePipeline(httpSource(), [{ name: 'slow', plugin: 'slow', entities }])
+  const first = await startHub(config, { plugins })
+  await first.drained()
+  await first.hub.stop()
+
+  let connect
+  reachable = new Promise((resolve) => (connect = resolve))
+  // The hub warns of this file after it has taken the configuration, and before it has loaded the targets.
+  rmSync(join(first.dir, 'client-token.json'))
+  let early
+  const write = (line) => {
+    if (line.includes('client-token.json')) early ??= hub.status()
+  }
+  const hub = await createHub({ config, baseDir: first.dir, plugins, log: { destination: { write } } })
+  onTestFinished(() => Promise.all([connect(), hub.stop()]))
+  const statesIn = async (status) => (await status).pipelines[0].entities.map(({ state }) => state)
+  await hub.start()
+  expect([await statesIn(early), await statesIn(hub.status())]).toEqual([['starting'], ['starting']])
+  connect()
+  await expect.poll(() => statesIn(hub.status())).toEqual(['streaming'])
 })
 
 test('a snapshot shows an estimate of the time that is left', async () => {
