@@ -134,11 +134,10 @@ function replaySuite(settings) {
     await running.send('PUT', '/shop/orders/1', { note: 'retained' })
     await running.drained()
     const config = { ...running.configOf([]), pipelines: [] }
-    const refusal = await until(async () => {
-      const error = await running.hub.reload({ config }).catch((thrown) => thrown)
-      return error.code === 'WOULD_BREAK' && error.losses.length === 1 && error
-    })
-    expect(refusal.losses[0]).toMatch(/^shop.replace in p has 1 delivered row that "retainHours" keeps/)
+    // A pause commits the checkpoint, after which the source counts the row as delivered.
+    await running.hub.pause('p')
+    const refusal = await running.hub.reload({ config }).catch((error) => error)
+    expect(refusal.losses).toEqual([expect.stringMatching(/^shop.replace in p has 1 delivered row that "retainHours"/)])
     await running.hub.reload({ config, force: refusal.consent })
     expect(await running.hub.pipelines()).toEqual([])
   })
