@@ -271,3 +271,47 @@ test('an endpoint that only deletes gets only Deletes, unless the entity lists i
   run("UPDATE customers SET name = 'y'")
   await until(() => crm.calls.some(({ url }) => url === '/customers/1'))
 })
+
+test('a renamed endpoint creates no record a second time, and the printed id keeps its stored ids', async () => {
+  const crm = await startCrm()
+  const { dir, run } = createShop(ADA)
+  const first = await startHub(configOf(crm), { dir })
+  await first.drained()
+  const renamed = (id) =>
+    configOf(crm, { endpoint: { name: 'clients', id }, entities: [{ ...CUSTOMERS, target: 'crm.clients' }] })
+  const stopped = await first.restart(renamed(undefined))
+  const [, id] = /If it was renamed, give it id: "(.*?)"/.exec(await stopped.failing(/records again/))
+  await stopped.restart(renamed(id))
+  run("UPDATE customers SET name = 'Ada L'")
+  await expect.poll(crm.names, { timeout: 20_000 }).toEqual(['Ada L'])
+  expect(posts(crm)).toHaveLength(1)
+})
+
+test('with no lookup, a 404 delivers a Delete only once its route has deleted a record, also before a restart', async () => {
+  const crm = await startCrm()
+  const { dir, run } = createShop(`${ADA} INSERT INTO customers VALUES (2, 'Bob')`)
+  const endpoint = routesWith({ Delete: { httpVerb: 'DELETE', pathTemplate: '/customer/{id}' } })
+  const wrong = await startHub(configOf(crm, { endpoint }), { dir })
+  await wrong.drained()
+  run('DELETE FROM customers WHERE id = 1')
+  await wrong.failing(/404.*has never deleted a record/)
+  const right = await wrong.restart(configOf(crm))
+  await expect.poll(crm.names, { timeout: 20_000 }).toEqual(['Bob'])
+  await right.drained()
+
+  const again = await right.restart(configOf(crm))
+  crm.records.customers.clear()
+  run('DELETE FROM customers')
+  await until(() => crm.calls.at(-1).url === '/customers/cus_2')
+  await again.drained()
+})
+
+test('check warns that a form would not clear a field, until its binding says what NULL becomes', async () => {
+  const [crm, { dir }] = [await startCrm(), createShop()]
+  const warningsFor = async (whenNull) => {
+    const endpoint = crmEndpoint('customers', [{ ...optional('name'), whenNull }], { bodyType: 'FORM' })
+    return (await checkConfig({ config: configOf(crm, { endpoint }), baseDir: dir, env: LOCAL_EGRESS })).warnings.join()
+  }
+  expect(await warningsFor(undefined)).toContain('keeps the old value when "name" becomes NULL')
+  expect(await warningsFor('sendNull')).not.toContain('NULL')
+})
