@@ -129,6 +129,19 @@ function replaySuite(settings) {
     )
   })
 
+  test('removing an endpoint with retained rows is refused until it is forced', async () => {
+    const running = await start([httpTarget(await startApi(), orderEntities('crm.orders'))])
+    await running.send('PUT', '/shop/orders/1', { note: 'retained' })
+    await running.drained()
+    const config = { ...running.configOf([]), pipelines: [] }
+    // A pause commits the checkpoint, after which the source counts the row as delivered.
+    await running.hub.pause('p')
+    const refusal = await running.hub.reload({ config }).catch((error) => error)
+    expect(refusal.losses).toEqual([expect.stringMatching(/^shop.replace in p has 1 delivered row that "retainHours"/)])
+    await running.hub.reload({ config, force: refusal.consent })
+    expect(await running.hub.pipelines()).toEqual([])
+  })
+
   test('a new entity gets retained rows only by a replay', async () => {
     const [first, second] = [await startApi(), await startApi()]
     const old = httpTarget(first, orderEntities('crm.orders'))
