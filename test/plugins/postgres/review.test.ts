@@ -344,10 +344,27 @@ describe.skipIf(lacksPostgres('PostgreSQL reviews'))('A review of a PostgreSQL t
     await expect(reader.drain()).rejects.toThrow(message)
     const { refusal } = await reader.table()
     await reader.run(
-      /Run (ALTER .*)\.$/.exec(refusal)[1].replace('<this user>', 'app'),
+      /[Rr]un (ALTER .*)\.$/.exec(refusal)[1].replace('<this user>', 'app'),
       'UPDATE t SET v = 9 WHERE id = 1',
     )
     expect((await reader.drain()).changes).toMatchObject([{ after: { v: '9' } }])
+  })
+
+  test('several tables are reviewed in one call, and their stream ends when any is altered', async () => {
+    const schema = `${NARROW}; CREATE TABLE u (id int PRIMARY KEY, v int)`
+    const { source, signal, run } = await readerOf(server, schema, { checkIntervalMs: 600_000 })
+    const starts = []
+    for (const table of ['public.t', 'public.u'])
+      starts.push({ reader: 'lane', table, position: await source.anchor('lane', table, signal) })
+    const cursors = (await source.reviewAll(starts, signal)).map(({ state }, index) => ({ ...starts[index], state }))
+    await run('CREATE TABLE other ()')
+    const stream = source.changes(cursors, signal)
+    await stream.next()
+    await run(
+      'UPDATE t SET v = 2; INSERT INTO u VALUES (1, 1); ALTER TABLE u RENAME v TO x; INSERT INTO u VALUES (2, 2)',
+    )
+    for await (const { changes } of stream) expect(changes.map(({ after }) => after.id)).not.toContain('2')
+    expect((await source.reviewAll(cursors, signal)).map(({ renamed }) => renamed)).toEqual([undefined, { v: 'x' }])
   })
 
   test('a foreign partition is refused by name', async () => {
