@@ -188,7 +188,7 @@ test.each([
   await first.failing(/new id/)
   const hub = await first.restart()
   await hub.failing(/crm.contacts still hold its old one.*"courier resync p\/api crm.contacts"/)
-  expect((await hub.entities()).map(({ state }) => state)).toEqual(['streaming', 'diverged'])
+  await expect.poll(async () => (await hub.entities()).map(({ state }) => state)).toEqual(['streaming', 'diverged'])
   await hub.admin('POST', '/pipelines/p/agents/api/resync', { table: 'crm.contacts' })
   await hub.drained()
   expect([...crm.records.contacts.values()].map(({ customer }) => customer)).toEqual([...crm.records.customers.keys()])
