@@ -54,6 +54,8 @@ export interface SourceMembers<Settings> {
   dropRemoved?(): Promise<void>
   /** What `status` shows of the source itself. In a cluster it should cover all nodes. */
   notes?(): Promise<SourceNote[]>
+  /** Called once a person's reload has been applied. Notes that only a person can resolve should stop needing attention. */
+  dismissNotes?(): void
   /**
    * For a source with no `snapshot` that can fetch this table's rows again. The function has them all come through `changes`
    * once more, for every reader, and returns when that is durably arranged.
@@ -61,6 +63,8 @@ export interface SourceMembers<Settings> {
   refetcher?(table: string): (() => Promise<void>) | undefined
   /** By table id: the columns whose stored values would follow a rename under this configuration, each under its old name. */
   renames?(settings: Settings, resources: readonly Resource[]): Promise<Record<string, Record<string, string>>>
+  /** Warnings about those of `renames` that are only a guess. It is called before a change that takes a column from a table. */
+  renameWarnings?(settings: Settings, resources: readonly Resource[]): Promise<string[]>
 }
 
 export interface SourceNote {

@@ -114,6 +114,7 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
       changes: (from, signal) => names.present(storage.changes(from, signal)),
       refetcher: (table) => pollers.refetcher(served, table),
       renames: (next, resources) => names.renames(servedBy(next, resources)),
+      renameWarnings: (next, resources) => names.renameWarnings(servedBy(next, resources)),
       commit: (all) => queue.commit(all),
       backlog: (cursors) => retention.backlog(cursors),
       peek: (cursor, signal) => names.present(queue.peek(cursor, signal)),
@@ -131,6 +132,8 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
         await listener?.threads()
         return [...(await pollers.notes()), ...(await refusals.notes(served.map(({ collection }) => collection.name)))]
       },
+
+      dismissNotes: () => refusals.dismiss(),
 
       async close() {
         await pollers.stop()
@@ -169,8 +172,6 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
         writer.redefine({ router: nextRouter, settings: next, storedNames: names.toStored })
         await listener?.redefine(writer.definitions, identity)
         if (accepting) pollers.start(served)
-        // The hub also calls this while it starts, which is no one's word that the refusals are dealt with.
-        if (accepting) refusals.dismiss()
         return true
       },
     }
