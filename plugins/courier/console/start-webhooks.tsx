@@ -1,9 +1,11 @@
 import type { JSX } from 'preact'
 import {
   type AgentDraft,
+  api,
   bound,
   DatabaseCard,
   type PipelineDraft,
+  type PipelineStatus,
   Settings,
   type Starter,
   StartForm,
@@ -12,6 +14,7 @@ import {
   useOptions,
   WithHints,
 } from '../../../src/console/index.js'
+import { DEFAULT_PORT } from '../definitions/defaults.js'
 import { companionEndpoints, withProposal } from './endpoint-edits.js'
 import { DEFINITION_HINTS } from './hints.js'
 import { proposeFor } from './inbound-preview.js'
@@ -22,6 +25,14 @@ interface Answers extends Pick<CollectionDraft, 'verify'> {
   readonly name: string
   readonly sample?: string
   readonly target: AgentDraft
+}
+
+/** Two pipelines can't share a port, so this returns the first from the default on that none listens on. */
+async function freePort(): Promise<number> {
+  const urls = (await api<PipelineStatus[]>('GET', '/pipelines')).map(({ source }) => source.url)
+  let port = DEFAULT_PORT
+  while (urls.some((url) => url?.endsWith(`:${port}`))) port++
+  return port
 }
 
 function ReceiveWebhooks(): JSX.Element {
@@ -46,7 +57,7 @@ function ReceiveWebhooks(): JSX.Element {
     const entities = endpoints.map((endpoint) => ({ source: `${name}.${endpoint.name}`, target: table }))
     return {
       name,
-      source: { plugin: PLUGIN_NAME, config },
+      source: { plugin: PLUGIN_NAME, config: { ...config, inboundPort: await freePort() } },
       targets: [{ ...target, name: 'db', entities }],
     }
   }

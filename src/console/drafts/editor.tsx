@@ -1,6 +1,7 @@
 import type { ComponentChildren, JSX } from 'preact'
 import { useEffect, useRef, useState } from 'preact/hooks'
 import { go } from '../api.js'
+import { type Hints, WithHints } from '../forms/hints.js'
 import { useAction, useShared } from '../hooks.js'
 import { confirm, DeliberateButton, Losses } from '../parts/dialog.js'
 import { Form, ReadOnly } from '../parts/inputs.js'
@@ -38,6 +39,8 @@ interface Props<T> {
   readonly readOnly?: boolean
   /** What a preview has found wrong. */
   readonly liveErrors?: readonly FieldError[]
+  /** The list of errors needs these to name fields that are labelled further inside the form. */
+  readonly errorHints?: Hints
   /** These go beside the Save button. */
   readonly actions?: ComponentChildren
   readonly children: ComponentChildren
@@ -96,7 +99,9 @@ export function EditorForm<T>(props: Props<T>): JSX.Element {
       </header>
       <div class="notices" ref={notices} tabIndex={-1}>
         <ErrorNotice error={removal.error} />
-        <ErrorList errors={errors} value={draft.value} />
+        <WithHints hints={props.errorHints}>
+          <ErrorList errors={errors} value={draft.value} />
+        </WithHints>
         {refusal && (
           <div class="notice bad" role="alert">
             <p>Nothing is saved yet, since this would have a cost:</p>

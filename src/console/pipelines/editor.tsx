@@ -106,9 +106,11 @@ function PipelineForm({ mode, name, ...shared }: Shared & Parameters<typeof Pipe
     append<TargetDraft>(targets, { name: `target${count}`, plugin: defaultPlugins.target })
   }
   const isNew = mode !== 'edit'
+  const agents = [draft.value.source, ...(targets.value ?? [])]
+  const errorHints = Object.assign({}, ...agents.map(({ plugin }) => findPlugin(consolePlugins, plugin)?.hints))
   return (
     <EditorForm
-      {...{ draft, save }}
+      {...{ draft, save, errorHints }}
       title={isNew ? 'New pipeline' : `Edit ${name}`}
       saveLabel={isNew ? 'Create pipeline' : 'Save'}
     >
@@ -170,6 +172,7 @@ function TargetForm({ draft, plugins, schema, item, saved, trusted, sourceTables
       <EntityList
         {...{ sourceTables, targetTables }}
         source={draft.value.source}
+        saving={draft.busy}
         secretsOf={saved?.name}
         target={cursor}
         schema={schema.properties?.entities?.items ?? {}}

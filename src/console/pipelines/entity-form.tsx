@@ -21,6 +21,8 @@ interface Props extends Pick<PreviewSubject, 'source' | 'secretsOf'> {
   readonly schema: Schema
   readonly sourceTables: Discovery
   readonly targetTables: Discovery
+  /** A preview waits for a save, during which a starter's collection is both in the draft and in the hub. */
+  readonly saving: boolean
   /** A new table goes in this schema. It is undefined for a target that creates no tables. */
   readonly newTableSchema: string | undefined
 }
@@ -72,7 +74,10 @@ function EntityForm(props: FormProps): JSX.Element {
   const entity = cursor.value
   const [from, to] = [findTable(sourceTables.tables, entity.source), findTable(targetTables.tables, entity.target)]
   const isReady = from && (to || newTableSchema) && sourceTables.found && targetTables.found
-  const preview = useEntityPreview({ ...props, target: props.target.value, entity: cursor }, isReady ? from : undefined)
+  const preview = useEntityPreview(
+    { ...props, target: props.target.value, entity: cursor },
+    isReady && !props.saving ? from : undefined,
+  )
   const shared = {
     entity,
     entities: props.target.at('entities'),

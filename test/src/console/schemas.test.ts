@@ -77,7 +77,7 @@ describe.skipIf(lacks('the console for whole schemas', 'chromium'))('in a browse
     await page.locator('.card .badge.warn', { hasText: 'diverged' }).waitFor()
     await page.getByRole('heading', { name: 'p', exact: true }).click()
     const notice = page.getByRole('alert').filter({ hasText: 'goes on streaming' })
-    await notice.getByText(error).waitFor()
+    await notice.getByText('main.b was truncated. Press "Copy again", or "Accept".').waitFor()
     expect(await notice.getByRole('button').allInnerTexts()).toEqual(['Accept the difference'])
     const badges = page.getByRole('table', { name: 'Entities' }).locator('.badge')
     expect(await badges.allInnerTexts()).toEqual(['repairing', 'diverged', 'streaming'])

@@ -4,6 +4,7 @@ import { join } from 'node:path'
 import { promisify } from 'node:util'
 import pg from 'pg'
 import { describe, expect, onTestFinished, test } from 'vitest'
+import { DEFAULT_PORT } from '../../../plugins/courier/definitions/defaults.js'
 import { startApi } from '../../support/api.js'
 import { lacks, sql, tempDir, until } from '../../support/basics.js'
 import { openPage, signIn } from '../../support/browser.js'
@@ -156,23 +157,27 @@ describe.skipIf(lacks("the console's ways to start", 'chromium'))('in a browser'
         .filter(({ name, state }) => name === 'events' && state === 'active')
         .map(({ collections }) => collections),
     ]
-    const begin = async () => {
+    const begin = async (meanwhile = undefined) => {
       await page.getByRole('link', { name: /^Receive webhooks/ }).click()
       await page.field('Sample payload').fill('{"id": 7, "note": "short"}')
       await page.field('Database file').fill('events.db')
+      await meanwhile?.()
       await page.press('Continue')
     }
     await begin()
     await page.sees('The mapping is valid')
     await page.confirms('Discard', 'Discard changes')
-    await begin()
-    await page.field('Port').fill('0')
-    await page.field('Target name').fill('no good')
+    // No test may listen on the default port, so the list only claims that a pipeline does.
+    const listening = [{ source: { url: `http://127.0.0.1:${DEFAULT_PORT}` } }]
+    await begin(() => page.route('**/pipelines', (route) => route.fulfill({ json: listening })))
+    expect(await page.field('Port').inputValue()).toBe(String(DEFAULT_PORT + 1))
+    await page.unrouteAll()
+    await page.field('Port').fill('70000')
     expect(await made()).toEqual([])
     await page.press('Create pipeline')
-    await page.getByRole('alert').waitFor()
+    await page.getByRole('alert').getByText('Source › Port').waitFor()
     expect(await made()).toEqual([])
-    await page.field('Target name').fill('db')
+    await page.field('Port').fill('0')
     await page.press('Create pipeline')
     const token = await page.field('The token events').locator('pre').innerText()
     expect(await made()).toEqual(['events', ['events']])
