@@ -125,7 +125,7 @@ export class Draft<T> {
       const problem = problemOf(error)
       if (problem.status === 412) this.outcome = { stale: true }
       else if (yieldsToForce(problem.code ?? '')) this.outcome = { refusal: problem }
-      else this.outcome = { errors: fieldErrorsIn((error as Error).message, this.source.kind) }
+      else this.outcome = { errors: fieldErrorsIn((error as Error).message, this.source.kind, this.value) }
       return undefined
     } finally {
       this.busy = false

@@ -16,11 +16,27 @@ export const isUnder = (path: string, parent: string): boolean =>
 const PLACE = /^(?:([\w-]+) "(.*?)"(?:, (.+?))?|([\w$-]+(?:\.[^:]*)?)?): (.*)$/s
 const NO_SECRET = /^"(.+)" is the mask, and has no stored value/
 
+/** The hub names the list item that lacks a secret, as in `headers.X-Key.valueTemplate`, where a cursor counts it. */
+function withIndexes(path: string, root: unknown): string {
+  let value = root
+  const steps = path.split('.').map((step) => {
+    const index = Array.isArray(value) ? value.findIndex((item) => item?.name === step) : -1
+    const own = index < 0 ? step : index
+    value = (value as Record<string, unknown> | undefined)?.[own]
+    return own
+  })
+  return steps.join('.')
+}
+
 /** Splits a refusal into its errors. One that is about anything but a `kind` keeps that thing's name, and has no path. */
-export function fieldErrorsIn(detail: string, kind: string): FieldError[] {
+export function fieldErrorsIn(detail: string, kind: string, draft?: unknown): FieldError[] {
   return detail.split('\n').map((line) => {
     const [, secret] = NO_SECRET.exec(line) ?? []
-    if (secret) return { path: secret, message: 'Enter this secret again. It is not kept under a new name or address.' }
+    if (secret)
+      return {
+        path: withIndexes(secret, draft),
+        message: 'Enter this secret again. It is not kept under a new name or address.',
+      }
     const [, about = kind, name, storedPath, bodyPath, message = line] = PLACE.exec(line) ?? []
     if (about !== kind) return { path: '', message: `The ${about.replace('-', ' ')} "${name}": ${message}` }
     const bare = message.replace(/^((binding|endpoint|collection) ".*?": )+/, '')

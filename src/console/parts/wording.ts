@@ -1,7 +1,7 @@
 /** The hub words its messages for the command line and the file. These put the console's controls in their place. */
 
-/** A command's arguments. A quoted table name among them may hold a `"` itself. */
-const ARGUMENTS = `(?: (?:'[^']*'|[^"'])*?)?`
+/** A command's arguments up to its first option, which the control may lack. A quoted table name may hold a `"` itself. */
+const ARGUMENTS = `(?: (?:'[^']*'|(?! --)[^"'])*?)?`
 
 /** Each command that has a control, the most specific first. One with none, such as `courier cleanup`, stays as it is. */
 const CONTROLS = [

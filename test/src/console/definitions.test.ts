@@ -40,6 +40,11 @@ describe.skipIf(lacks("the console's editors of definitions", 'chromium'))('in a
     await page.getByText('401 credential refused').nth(1).waitFor()
     expect(api.calls.map(({ headers }) => headers.authorization)).toEqual(['Bearer old', 'Bearer new'])
 
+    await page.field('Header name').fill('X-Other')
+    await page.press('Save')
+    await page.group('Header 1').getByText('Enter this secret again').waitFor()
+    await page.confirms('Discard', 'Discard changes')
+
     await page.follow('crm')
     await page.field('Base URL').fill('https://mistyped.example')
     await page.getByRole('button', { name: 'Save' }).dblclick()

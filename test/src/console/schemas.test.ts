@@ -64,7 +64,7 @@ describe.skipIf(lacks('the console for whole schemas', 'chromium'))('in a browse
       dir,
     })
     await follows(hub, 'main.a', 'main.b', 'main.c')
-    const error = 'main.b was truncated. Run "courier resync p/db main.b --prune", or "courier accept p/db main.b".'
+    const error = 'main.b was truncated. Run "courier resync p/db main.b", or "courier accept p/db main.b".'
     let states = [{ state: 'repairing' }, { state: 'diverged', error }]
     const page = await openPage()
     // A real repair of a small table is over before a page can show it.

@@ -72,6 +72,12 @@ describe.skipIf(lacks("a pipeline's page", 'chromium'))('in a browser', { timeou
       await page.heading('p-copy')
       await hub.drained('p-copy')
       expect([(await hub.entities('p-copy')).length, page.errors]).toEqual([3, []])
+
+      const charts = () => page.evaluate(() => Object.keys(localStorage).sort())
+      await expect.poll(charts).toContain('courier-charts/p-copy')
+      await page.confirms('Delete')
+      await page.heading('Pipelines')
+      expect(await charts()).not.toContain('courier-charts/p-copy')
     },
   )
 })

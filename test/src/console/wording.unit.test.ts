@@ -16,6 +16,6 @@ test.each(['main.orders', 'main.a "b" c'])('each remedy for %s names a button', 
 })
 
 test('a command that has no button stays', () => {
-  const message = 'Restore a backup, or go on without it: courier run --accept-loss'
+  const message = 'Run "courier resync p/db --since 1h", or go on without it: courier run --accept-loss'
   expect(inConsoleWords(message)).toBe(message)
 })
