@@ -117,7 +117,8 @@ export async function openSource(
     },
 
     async backlog(cursors) {
-      if (!connection.exists) return cursors.map(() => ({ rows: 0 }))
+      // Nothing waits in a file that has yet to be made. What waited in one that has gone is unknown.
+      if (!connection.exists) return cursors.map(({ position }) => (position ? {} : { rows: 0 }))
       const counts = await Promise.all(
         cursors.map(({ table, position }) => backlogs.count(nameOf(table), Number(position))),
       )

@@ -182,6 +182,19 @@ test('after a restart, an entity is starting until its tables have been checked'
   await expect.poll(() => statesIn(hub.status())).toEqual(['streaming'])
 })
 
+test('a SQLite source whose file has gone has no known lag', async () => {
+  const dir = tempDir()
+  sql(join(dir, 'source.db'), TABLES[0])
+  const entities = [{ source: 'main.a', target: 'main.a' }]
+  const first = await startHub(onePipeline(sqliteSource(), [sqliteTarget(entities)]), { dir })
+  await first.drained()
+  await first.hub.stop()
+  rmSync(join(dir, 'source.db'))
+  const again = await first.restart()
+  await again.failing(/source.db doesn't exist/)
+  expect((await again.entities()).map(({ lag, lagSeconds }) => [lag, lagSeconds])).toEqual([[undefined, undefined]])
+})
+
 test('a snapshot shows an estimate of the time that is left', async () => {
   const [api, dir] = [await startApi(() => (api.calls.length > 1500 ? null : 204)), tempDir()]
   sql(join(dir, 'source.db'), TABLES[0])
