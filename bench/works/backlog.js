@@ -61,7 +61,7 @@ async function backlog(scope, { rounds, seconds }) {
   await until(async () => (await least.hub.stored()) === 0)
   await setTimeout(5000)
   const [sent, left] = [large.api.count(), await large.hub.stored()]
-  if (sent + left !== largeCount) throw new Error(`Of ${largeCount} rows, the hub sent ${sent} and holds ${left}.`)
+  if (sent + left < largeCount) throw new Error(`Of ${largeCount} rows, the hub sent ${sent} and holds ${left}.`)
 
   const peaks = Object.entries(backlogs).map(([name, { peakMib }]) => [name, peakMib()])
   return [

@@ -74,16 +74,13 @@ async function manyTables(scope, size) {
     async load(count, _keys, first) {
       const insert = `INSERT INTO t%s SELECT ${valuesOf('n')} FROM generate_series($1, least($1 + 9, $2)) n`
       const last = first + count - 1
-      await mark()
       await source.query(`DO $$ BEGIN FOR i IN ${first}..${last} BY 10 LOOP SET LOCAL synchronous_commit = off;
         EXECUTE replace($q$${insert}$q$, 't%s', 't' || i / 10 % ${size}) USING i::bigint, ${last}::bigint; COMMIT; END LOOP; END $$`)
       await mark()
     },
-    /** The clock starts at the first commit, since a resumed lane first checks each of its tables. */
     async secondsToDrain(resume, name) {
-      await resume()
-      await arrival(marker + 1)
       const started = performance.now()
+      await resume()
       await arrival(marker)
       const seconds = (performance.now() - started) / 1000
       const [held, given] = [await rowsIn(target), await rowsIn(source)]
@@ -125,7 +122,7 @@ async function tables(scope, settings) {
   const [subscription, firstStarts] = [await subscriptionOnTables(scope, 300), []]
   const deliver = async ({ secondsToDrain, resume }, count, name) => count / (await secondsToDrain(resume, name))
   const rates = (hubs) =>
-    drainRates({ ...hubs, subscription }, settings, { deliver, warmUp: 5000, least: 15_000, most: 15_000 })
+    drainRates({ ...hubs, subscription }, settings, { deliver, warmUp: 5000, least: 50_000, most: 50_000 })
   const results = await compare(300, settings, (size) => courierOnTables(scope, size, firstStarts), rates)
   return [...results, { figure: 'first start, ms', values: { Courier: firstStarts[0], 'a tenth': firstStarts[1] } }]
 }
