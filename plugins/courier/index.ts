@@ -9,7 +9,8 @@ import { outboundCollectionSchema, outboundEndpointSchema } from './definitions/
 import { httpSource } from './source/source.js'
 import { checkInboundCollection, checkInboundEndpoint } from './source/validate.js'
 import { httpTarget } from './target/target.js'
-import { checkOutboundCollection, checkOutboundEndpoint } from './target/validate.js'
+import { checkOutboundEndpoint } from './target/validate.js'
+import { checkOutboundCollection } from './target/validate-collection.js'
 
 /** HTTP Source and HTTP Target. */
 const courier: Plugin = {

@@ -1,4 +1,5 @@
 export const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/
+export const CONTROL_CHARACTER = /\p{Cc}/u
 
 const TRANSPORT =
   /^(host|content-length|transfer-encoding|connection|keep-alive|upgrade|expect|te|trailer|proxy-connection)$/i
@@ -8,7 +9,7 @@ export const isTransportHeader = (name: string): boolean => TRANSPORT.test(name)
 /** Text as a header's bytes: undici sends one byte for each character. Undefined if it holds a control character. */
 export function headerValue(text: string): string | undefined {
   if (/^[\x20-\x7e]*$/.test(text)) return text
-  return /\p{Cc}/u.test(text) || !text.isWellFormed() ? undefined : Buffer.from(text).toString('latin1')
+  return CONTROL_CHARACTER.test(text) || !text.isWellFormed() ? undefined : Buffer.from(text).toString('latin1')
 }
 
 /** `Retry-After`, in seconds or in any of HTTP's three date forms. */

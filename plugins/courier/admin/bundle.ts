@@ -12,7 +12,8 @@ import { idOf, type Named, ofKind } from '../definitions/common.js'
 import { inboundCollectionSchema, inboundEndpointSchema } from '../definitions/inbound.js'
 import { outboundCollectionSchema, outboundEndpointSchema } from '../definitions/outbound.js'
 import { checkInboundCollection, checkInboundEndpoint } from '../source/validate.js'
-import { checkOutboundCollection, checkOutboundEndpoint } from '../target/validate.js'
+import { checkOutboundEndpoint } from '../target/validate.js'
+import { checkOutboundCollection } from '../target/validate-collection.js'
 
 type Direction = 'inbound' | 'outbound'
 

@@ -3,7 +3,7 @@ import { suggest } from '../../../../sdk/kit/index.js'
 import { HEADER_NAME, headerValue, isTransportHeader } from '../../../http/headers.js'
 import type { InboundCollection, InboundEndpoint } from '../../definitions/inbound.js'
 import { durationMs, type PollSettings } from '../../definitions/poll.js'
-import { collectionErrors } from '../../target/validate.js'
+import { collectionErrors } from '../../target/validate-collection.js'
 import { epochMsOf } from './progress.js'
 
 const NOT_FOR_POLLS = [
