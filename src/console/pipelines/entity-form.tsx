@@ -10,7 +10,7 @@ import { More } from '../parts/sections.js'
 import type { Schema, Table } from '../types.js'
 import type { Discovery } from './agent-form.js'
 import { Columns } from './columns.js'
-import { Companions, StillCopied } from './companions.js'
+import { Companions, MappedApart, StillCopied } from './companions.js'
 import { EntityPreviewPanel, type PreviewSubject, useEntityPreview } from './entity-preview.js'
 import { Filter } from './filter.js'
 import { type EntityDraft, findTable, shownName, type TableName, type TargetDraft, tableNameOf } from './model.js'
@@ -21,6 +21,8 @@ interface Props extends Pick<PreviewSubject, 'source' | 'secretsOf'> {
   readonly schema: Schema
   readonly sourceTables: Discovery
   readonly targetTables: Discovery
+  /** A preview waits for a save, during which a starter's collection is both in the draft and in the hub. */
+  readonly saving: boolean
   /** A new table goes in this schema. It is undefined for a target that creates no tables. */
   readonly newTableSchema: string | undefined
 }
@@ -72,7 +74,10 @@ function EntityForm(props: FormProps): JSX.Element {
   const entity = cursor.value
   const [from, to] = [findTable(sourceTables.tables, entity.source), findTable(targetTables.tables, entity.target)]
   const isReady = from && (to || newTableSchema) && sourceTables.found && targetTables.found
-  const preview = useEntityPreview({ ...props, target: props.target.value, entity: cursor }, isReady ? from : undefined)
+  const preview = useEntityPreview(
+    { ...props, target: props.target.value, entity: cursor },
+    isReady && !props.saving ? from : undefined,
+  )
   const shared = {
     entity,
     entities: props.target.at('entities'),
@@ -99,6 +104,7 @@ function EntityForm(props: FormProps): JSX.Element {
           <Companions {...shared} />
         )}
         <Columns entity={cursor} schema={schema} source={from} target={to} creates={newTableSchema !== undefined} />
+        <MappedApart {...shared} />
         <StillCopied {...shared} />
         <div class="cards two">
           <Filter cursor={cursor.at('filter')} schema={schema.properties?.filter?.items ?? {}} source={from} />
