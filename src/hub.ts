@@ -174,6 +174,7 @@ class CoreHub extends Operations implements Hub {
       metrics,
       cluster: node,
       signIn: new SignIn(access),
+      servesConsole: admin.enabled,
       change: (task) => this.#change(() => task(runtime)),
       reload: (options) => this.reload(options),
       edit: (force, edit) => this.#change(() => this.#configurator.edit(started, force, edit)),
@@ -187,13 +188,11 @@ class CoreHub extends Operations implements Hub {
     return started
   }
 
-  async #call(...[method, path, body]: Parameters<Transport>): ReturnType<Transport> {
+  async #call(...request: Parameters<Transport>): ReturnType<Transport> {
     // A call right after `start` was called waits for it.
     if (!this.#started?.runtime.setup) await this.#mutex(async () => {})
     if (!this.#transport) throw new Refusal('CONFLICT', NOT_RUNNING)
-    if (path === '/sign-in-links' && !this.#admin)
-      throw new Refusal('CONFLICT', 'This hub serves no console, since "admin.enabled" is false.')
-    return this.#transport(method, path, body)
+    return this.#transport(...request)
   }
 
   #lostCliToken({ access }: ApplyContext): boolean {

@@ -20,6 +20,8 @@ export interface Control {
   readonly state: State
   readonly access: Access
   readonly signIn: SignIn
+  /** False where only an embedding program calls the routes. */
+  readonly servesConsole: boolean
   readonly metrics: HubMetrics
   readonly cluster: ClusterNode | undefined
   /** Runs a change while no other does. */

@@ -88,7 +88,8 @@ export const sessionRoutes: Route[] = [
     status: 201,
     summary: 'A link that signs the caller, or `user`, in to the console once, within 10 minutes.',
     body: { type: 'object', additionalProperties: false, properties: { user: { type: 'string' } } },
-    async handle({ access, signIn, principal, request, body }) {
+    async handle({ access, signIn, servesConsole, principal, request, body }) {
+      if (!servesConsole) throw new Refusal('CONFLICT', 'This hub serves no console, since "admin.enabled" is false.')
       const user = new Management(access, principal).impersonate(body.user ?? principal.user.name)
       // After the #, so that the code reaches no proxy's log.
       return { url: new URL(`/#code=${await signIn.createCode(user)}`, request.url).href }
