@@ -202,6 +202,12 @@ export interface Backlog {
   readonly since?: number
 }
 
+/** The first two arguments of `Target.prepare`. */
+export interface TableToPrepare {
+  readonly table: Table
+  readonly inputs: readonly Table[]
+}
+
 /**
  * Writes changes, or throws. The hub takes care of order, concurrency, retries, rate limits and parking.
  * @example
@@ -220,6 +226,8 @@ export interface Target<Settings = unknown>
    * throw to refuse it. `inputs` describe what each entity sends, under the target's column names.
    */
   prepare(table: Table, inputs: readonly Table[], lane?: LaneOutline): Promise<Plan>
+  /** Does the work of `prepare` for all of a lane's tables, where that is faster. If it throws, the hub prepares each alone. */
+  prepareAll?(tables: readonly TableToPrepare[], lane: LaneOutline): Promise<Plan[]>
   /**
    * Applies the changes in order, in one request or transaction, and returns once they are durable. Calls overlap only for
    * different keys or lanes. On abort, throw at once. The hub retries after any error but `rejected` and `invalid`.

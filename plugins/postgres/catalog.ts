@@ -65,11 +65,9 @@ export async function readTables(session: Session, names?: readonly string[]): P
 /** The tables with these ids, by id. One that doesn't exist is left out. */
 export async function readTablesById(session: Session, ids: readonly string[]): Promise<Map<string, PgTable>> {
   const names = ids.map((id) => parseTableId(id).name)
-  return new Map(
-    (await readTables(session, names)).flatMap((table) =>
-      ids.includes(tableId(table)) ? [[tableId(table), table]] : [],
-    ),
-  )
+  const wanted = new Set(ids)
+  const tables = (await readTables(session, names)).filter((table) => wanted.has(tableId(table)))
+  return new Map(tables.map((table) => [tableId(table), table]))
 }
 
 /** Without children that inherit from it, whose changes come under their own names. */

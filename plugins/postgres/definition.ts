@@ -120,14 +120,14 @@ export async function readCatalog(
   const [[horizon, lsn] = []] = (await session.query(moment)).rows
   await session.query('COMMIT')
 
-  const listed: Listed[] = rows.map(([json]) => JSON.parse(String(json)))
+  const listed = new Map(rows.map(([json]): Listed => JSON.parse(String(json))).map((one) => [one.oid, one]))
   const tables = found.map((table): [TableId, Described] => {
     const key = asSource(table).key.flatMap(
       (name) => table.columns.find((column) => column.name === name)?.number ?? [],
     )
     const member = complete && members?.[table.oid]
     const place = member ? { publication: { ...publication, member } } : {}
-    const { indexes, ...rest } = listed.find(({ oid }) => oid === table.oid) as Listed
+    const { indexes, ...rest } = listed.get(table.oid) as Listed
     const unique = indexes.flatMap(({ oid, columns }) => (columns.every((number) => key.includes(number)) ? oid : []))
     const definition = { ...rest, key, unique, ...place } as Definition
     return [tableId(table), { table, definition }]

@@ -1,3 +1,4 @@
+import { allEnded } from '../../sdk/kit/index.js'
 import { isStalePlan, type Sessions } from '../../sdk/kit/postgres.js'
 import type { Dialect, TransactionOptions } from '../../sdk/sql/index.js'
 import { columnType, type PgColumn } from './catalog.js'
@@ -11,19 +12,20 @@ const BEGIN = 'BEGIN ISOLATION LEVEL READ COMMITTED'
 /** Two lanes may come to create the same thing, and a node may freeze while it has the lock. */
 const DEFINE = `${BEGIN}; SET LOCAL idle_in_transaction_session_timeout = '5s'; SELECT pg_advisory_xact_lock(hashtext('_courier_positions'))`
 
-/** Whatever the server's default, a commit is on disk before it returns. Deferrable keys are checked at its end. */
-const WRITE = `${BEGIN}; SET CONSTRAINTS ALL DEFERRED; SET LOCAL jit = off;
-  SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'`
+/** Deferrable keys are checked at the transaction's end. */
+const WRITE = `${BEGIN}; SET CONSTRAINTS ALL DEFERRED`
 
 /** For a batch of a few thousand keys the planner would often read the whole table, which takes several times as long. */
 const BY_KEY = 'SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off'
 
-/** Setting it takes a privilege, so it is set only where it differs. */
+/** Each is a column of one SELECT, which changes a setting for the transaction only if it must. The role takes a privilege. */
+const setIf = (name: string, condition: string, value: string): string =>
+  `CASE WHEN current_setting('${name}') ${condition} THEN set_config('${name}', '${value}', true) END`
+/** Whatever the server's default, a commit is on disk before it returns. */
+const DURABLE = setIf('synchronous_commit', "= 'off'", 'on')
 const ROLES = {
-  replica:
-    "SELECT set_config('session_replication_role', 'replica', true) WHERE current_setting('session_replication_role') <> 'replica'",
-  application:
-    "SELECT set_config('session_replication_role', 'origin', true) WHERE current_setting('session_replication_role') = 'replica'",
+  replica: setIf('session_replication_role', "<> 'replica'", 'replica'),
+  application: setIf('session_replication_role', "= 'replica'", 'origin'),
 }
 
 function beginSql(agent: string, { purpose, as, byKey, context }: TransactionOptions): string {
@@ -32,25 +34,26 @@ function beginSql(agent: string, { purpose, as, byKey, context }: TransactionOpt
     context?.epoch === undefined
       ? []
       : `SET LOCAL application_name = '${lanePrefix(agent, context.lane)}${context.epoch}'`
-  return [WRITE, byKey ? BY_KEY : [], as ? ROLES[as] : [], name].flat().join('; ')
+  return [WRITE, byKey ? BY_KEY : [], `SELECT ${as ? [DURABLE, ROLES[as]] : DURABLE}`, name].flat().join('; ')
 }
 
 export function postgresDialect(sessions: Sessions, agent: string): Dialect {
   const transaction: Dialect['transaction'] = (options, task) =>
     sessions
       .use(async (session) => {
-        const within = transactionOn(session, agent, options.often)
+        const within = transactionOn(session, agent, options)
         if (options.purpose === 'read' && !options.byKey) return task(within)
-        await session.script(beginSql(agent, options))
-        const result = await task(within)
+        const begin = (): Promise<void> => session.script(beginSql(agent, options))
+        // If the start fails, so do the statements behind it. The commit must wait for them, or a write could commit after its timeout.
+        const [, result] = options.often
+          ? await session.pipelined(() => allEnded<unknown>([begin(), task(within)]))
+          : [await begin(), await task(within)]
         await session.query('COMMIT')
-        return result
+        return result as Awaited<ReturnType<typeof task>>
       }, options.signal ?? options.context?.signal)
       .catch((error) =>
         // The session prepares the statement anew, so this happens once for each session and change of a column's type.
-        options.often && isStalePlan(error)
-          ? transaction({ ...options, often: false }, task)
-          : Promise.reject(classified(error)),
+        isStalePlan(error) ? transaction(options, task) : Promise.reject(classified(error)),
       )
 
   return {

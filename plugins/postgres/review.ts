@@ -27,12 +27,21 @@ export async function reviewTables(reviewing: Reviewing, cursors: readonly Curso
   const publication = reviewing.slots.nameFor(cursors[0]?.reader ?? '')
   const ids = cursors.map(({ table }) => table)
   const catalog = await readCatalog(reviewing.session, publication, ids)
+  const lossAt = await reviewing.slots.lossCheck(reviewing.session, cursors[0]?.reader ?? '')
   const reviews: Review[] = []
-  for (const cursor of cursors) reviews.push(await reviewTable(reviewing, catalog, cursor))
+  for (const cursor of cursors) {
+    const slotIsLost = cursor.position !== '' && lossAt(cursor.position) !== undefined
+    reviews.push(await reviewTable(reviewing, catalog, cursor, slotIsLost))
+  }
   return reviews
 }
 
-async function reviewTable({ session, slots, written }: Reviewing, catalog: Catalog, cursor: Cursor): Promise<Review> {
+async function reviewTable(
+  { session, slots, written }: Reviewing,
+  catalog: Catalog,
+  cursor: Cursor,
+  slotIsLost: boolean,
+): Promise<Review> {
   const publication = slots.nameFor(cursor.reader)
   const now = catalog.tables.get(cursor.table)?.definition
   const before = parseState(cursor.state)
@@ -43,11 +52,9 @@ async function reviewTable({ session, slots, written }: Reviewing, catalog: Cata
     const partitions = definition.parts.flatMap(({ oid, parent, file }) => (parent && file ? oid : []))
     return JSON.stringify({ ...firstState(definition, catalog), empty: await stillEmpty(partitions) })
   }
-  const slotIsLost = async (): Promise<boolean> =>
-    cursor.position !== '' && (await slots.lossOf(session, [cursor])) !== undefined
 
   if (!before) {
-    const lost = !now?.publication || (await slotIsLost())
+    const lost = !now?.publication || slotIsLost
     return { state: now ? await anew(now) : '', changes: [], ...(lost && { lost }) }
   }
   // The old state is kept, as a table that gets its name back has missed nothing.
@@ -57,7 +64,7 @@ async function reviewTable({ session, slots, written }: Reviewing, catalog: Cata
 
   const loss = publicationLoss(before.definition, now, publication)
   // A lost slot is reported alone. Given a change too, the hub would take a new start position and repair only that change.
-  if (!loss && (await slotIsLost())) return { state: cursor.state ?? '', changes: [], lost: true }
+  if (!loss && slotIsLost) return { state: cursor.state ?? '', changes: [], lost: true }
   const { changes, state } = await compare(before, now, { catalog, cursor, evidence })
   const renamed = renamedColumns(before.definition, now)
   return {

@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto'
-import { type Cursor, tableId } from '../../sdk/index.js'
+import { type Cursor, type Position, tableId } from '../../sdk/index.js'
 import { errorCode, NEVER, sleep } from '../../sdk/kit/index.js'
 import type { Session } from '../../sdk/kit/postgres.js'
 import { RESYNC } from '../../sdk/sql/index.js'
@@ -60,24 +60,28 @@ export class Slots {
     return anchor
   }
 
-  /** Why the slot no longer holds all that these cursors of one lane need, if it doesn't. */
-  async lossOf(session: Session, cursors: readonly Cursor[]): Promise<string | undefined> {
-    const name = this.nameFor(cursors[0]?.reader ?? '')
-    const from = lsnOf(oldest(cursors))
+  /** Reads a lane's slot. Returns a function that says why it no longer holds the changes after a position, if it doesn't. */
+  async lossCheck(session: Session, reader: string): Promise<(position: Position) => string | undefined> {
+    const name = this.nameFor(reader)
     const state = await this.#state(session, name)
-    if (!state || state.lost)
-      return `The replication slot ${name} is ${state ? 'invalidated' : 'gone'}, and with it the changes.`
-    // The server would skip ahead with no error.
-    return state.confirmed > from || from > parseLsn(await session.value('SELECT pg_current_wal_insert_lsn()'))
-      ? `The slot ${name} is at ${lsnText(state.confirmed)} and the lane at ${lsnText(from)}, as after a restored backup.`
-      : undefined
+    const end = parseLsn(await session.value('SELECT pg_current_wal_insert_lsn()'))
+    return (position) => {
+      if (!state || state.lost)
+        return `The replication slot ${name} is ${state ? 'invalidated' : 'gone'}, and with it the changes.`
+      const from = lsnOf(position)
+      // The server would skip ahead with no error.
+      return state.confirmed > from || from > end
+        ? `The slot ${name} is at ${lsnText(state.confirmed)} and the lane at ${lsnText(from)}, as after a restored backup.`
+        : undefined
+    }
   }
 
   /** Frees a lane's slot for its stream. Throws if the slot has lost changes. */
   async claim(session: Session, cursors: readonly Cursor[]): Promise<void> {
-    const loss = await this.lossOf(session, cursors)
+    const reader = cursors[0]?.reader ?? ''
+    const loss = (await this.lossCheck(session, reader))(oldest(cursors))
     if (loss) throw new Error(`${loss} ${RESYNC}`)
-    await evict(session, this.nameFor(cursors[0]?.reader ?? ''))
+    await evict(session, this.nameFor(reader))
   }
 
   /** Removes the slots, publications and published tables that no cursor needs. A temporary slot, from `withCopy`, goes by itself. */

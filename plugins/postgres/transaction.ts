@@ -1,9 +1,16 @@
 import { hash } from 'node:crypto'
 import { errorCode } from '../../sdk/kit/index.js'
 import type { Session } from '../../sdk/kit/postgres.js'
-import { CREATED, quoteName, quoteTable, type Result, type Transaction } from '../../sdk/sql/index.js'
+import {
+  CREATED,
+  quoteName,
+  quoteTable,
+  type Result,
+  type Transaction,
+  type TransactionOptions,
+} from '../../sdk/sql/index.js'
 import { copyIn, copyRows, matchCopied } from './copy.js'
-import { describeTable, readStamps } from './describe.js'
+import { describeTables, readStamps } from './describe.js'
 import { redefinitions } from './redefine.js'
 import { textArray } from './wire.js'
 
@@ -13,29 +20,34 @@ export const lanePrefix = (agent: string, lane: string): string =>
 
 const resultOf = ({ rows, rowCount }: Awaited<ReturnType<Session['query']>>): Result => ({ rows, count: rowCount ?? 0 })
 
-/** What the SQL core can do on a session. With `prepares`, a statement for one row is prepared. */
-export function transactionOn(session: Session, agent: string, prepares = false): Transaction {
+/** What the SQL core can do on a session. */
+export function transactionOn(
+  session: Session,
+  agent: string,
+  { purpose, often, byKey }: TransactionOptions,
+): Transaction {
+  // The plan of a write by key doesn't depend on its values.
+  const keepsPlans = purpose === 'write' && byKey === true
+  let replicaRefusal: Promise<string | undefined> | undefined
   const exists = async (name: string): Promise<boolean> =>
     (await session.value('SELECT to_regclass($1)', [name])) !== null
   return {
     async run(parameters, rows, statement) {
       const [only] = rows.length === 1 ? rows : []
       const values = parameters.map(({ cast = 'text' }, index) => `${only ? `$${index + 1}` : `v.c${index}`}::${cast}`)
-      if (only && prepares) return resultOf(await session.prepared(statement(values, undefined), only))
-      const from = `unnest(${parameters.map((_, index) => `$${index + 1}::text[]`)}) AS v (${parameters.map((_, index) => `c${index}`)})`
-      const result = await (only
-        ? session.query(statement(values, undefined), only)
-        : session.query(
-            statement(values, from),
-            parameters.map((_, index) => textArray(rows, index)),
-          ))
-      return resultOf(result)
+      const from = only
+        ? undefined
+        : `unnest(${parameters.map((_, index) => `$${index + 1}::text[]`)}) AS v (${parameters.map((_, index) => `c${index}`)})`
+      const [sql, bound] = [statement(values, from), only ?? parameters.map((_, index) => textArray(rows, index))]
+      const prepares = (only && often) || keepsPlans
+      return resultOf(await (prepares ? session.prepared(sql, bound) : session.query(sql, bound)))
     },
 
+    together: (task) => session.pipelined(task),
     load: (table, columns, rows) => copyRows(session, table, columns, rows),
     loadNative: (table, rows) => copyIn(session, table, rows),
     matchNative: (...args) => matchCopied(session, ...args),
-    describe: (table) => describeTable(session, table),
+    describe: (tables) => describeTables(session, tables),
     stamps: (tables) =>
       readStamps(
         session,
@@ -55,25 +67,9 @@ export function transactionOn(session: Session, agent: string, prepares = false)
         await session.query(`CREATE SCHEMA ${schema}`)
     },
 
-    async replicaRefusal() {
-      const { rows } = await session.query(
-        "SELECT current_setting('session_replication_role'), current_setting('server_version_num'), quote_ident(current_user)",
-      )
-      const [role, version, user] = rows[0] ?? []
-      if (role === 'replica') return undefined
-      // The exception undoes the setting.
-      const attempt = `DO $$ BEGIN SET LOCAL session_replication_role = replica; RAISE SQLSTATE 'CA000';
-        EXCEPTION WHEN SQLSTATE 'CA000' THEN END $$`
-      const refused = await session.script(attempt).then(
-        () => false,
-        (error) => errorCode(error) === '42501' || Promise.reject(error),
-      )
-      if (!refused) return undefined
-      const grant =
-        Number(version) >= 150000
-          ? `GRANT SET ON PARAMETER session_replication_role TO ${user};`
-          : `ALTER ROLE ${user} SET session_replication_role = replica;`
-      return `This user may not set session_replication_role. As a superuser, run ${grant}`
+    replicaRefusal() {
+      replicaRefusal ??= whyNoReplica(session)
+      return replicaRefusal
     },
 
     async dropIfEmpty(name) {
@@ -115,4 +111,25 @@ export function transactionOn(session: Session, agent: string, prepares = false)
       return rows.map(Number)
     },
   }
+}
+
+async function whyNoReplica(session: Session): Promise<string | undefined> {
+  const { rows } = await session.query(
+    "SELECT current_setting('session_replication_role'), current_setting('server_version_num'), quote_ident(current_user)",
+  )
+  const [role, version, user] = rows[0] ?? []
+  if (role === 'replica') return undefined
+  // The exception undoes the setting.
+  const attempt = `DO $$ BEGIN SET LOCAL session_replication_role = replica; RAISE SQLSTATE 'CA000';
+    EXCEPTION WHEN SQLSTATE 'CA000' THEN END $$`
+  const refused = await session.script(attempt).then(
+    () => false,
+    (error) => errorCode(error) === '42501' || Promise.reject(error),
+  )
+  if (!refused) return undefined
+  const grant =
+    Number(version) >= 150000
+      ? `GRANT SET ON PARAMETER session_replication_role TO ${user};`
+      : `ALTER ROLE ${user} SET session_replication_role = replica;`
+  return `This user may not set session_replication_role. As a superuser, run ${grant}`
 }

@@ -79,11 +79,12 @@ function transactionOn(connection: Connection, db: Db): Transaction {
       for (const [statement, values] of inGroups(connection, rows, single, insert)) statement.run(...values)
       return true
     },
-    async describe(table) {
-      if (table.schema !== SCHEMA)
-        throw new Error(`SQLite has one schema. Write ${tableId(table)} as ${SCHEMA}.${table.name}.`)
-      return describeTable(db, table.name, connection.schemaVersion())
-    },
+    describe: async (tables) =>
+      tables.map((table) => {
+        if (table.schema !== SCHEMA)
+          throw new Error(`SQLite has one schema. Write ${tableId(table)} as ${SCHEMA}.${table.name}.`)
+        return describeTable(db, table.name, connection.schemaVersion())
+      }),
     isTaken: async ({ name }) =>
       connection
         .statement("SELECT 1 FROM sqlite_master WHERE type <> 'trigger' AND name = ? COLLATE NOCASE")

@@ -25,8 +25,8 @@ const SESSION = `SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET IntervalS
   SET bytea_output = 'hex'; SET standard_conforming_strings = on; SET row_security = off; SET lc_monetary = 'C';
   SET array_nulls = on; SET xmloption = content; SET jit = off`
 
-/** Each one takes memory in the server for as long as its connection lasts. */
-const MAX_PREPARED = 200
+/** A prepared statement takes memory in the server, in proportion to its text, for as long as its connection lasts. */
+const MAX_PREPARED_CHARACTERS = 500_000
 
 /** Calls `heard` on abort, and returns a function that stops listening. Most calls can't be aborted, and get no listener. */
 export function onAbort(signal: AbortSignal, heard: () => void): () => void {
@@ -50,7 +50,7 @@ export class Session {
   timedOut = false
   /** The names of its prepared statements, by their text. */
   readonly #names = new Map<string, string>()
-  #prepared = 0
+  #preparedCharacters = 0
 
   private constructor(
     readonly client: Client,
@@ -133,13 +133,32 @@ export class Session {
 
   /** For a query that comes often, and takes longer to plan than to run. Throws what `isStalePlan` knows if its columns have changed. */
   async prepared(text: string, values: readonly unknown[]): Promise<{ rows: TextRow[]; rowCount: number | null }> {
-    if (!this.#names.has(text) && this.#prepared < MAX_PREPARED) this.#names.set(text, `courier_${this.#prepared++}`)
+    if (!this.#names.has(text) && this.#preparedCharacters < MAX_PREPARED_CHARACTERS) {
+      this.#preparedCharacters += text.length
+      this.#names.set(text, `courier_${this.#preparedCharacters}`)
+    }
     const query = { name: this.#names.get(text), text, values: [...values], rowMode: 'array' } as const
     try {
       return await this.within(NEVER, () => this.client.query<TextRow>(query))
     } catch (error) {
       if (isStalePlan(error)) this.#names.delete(text)
       throw error
+    }
+  }
+
+  /**
+   * Sends the queries of `task` without waiting for each other's results. It must wait for them all, and start no COPY. The driver
+   * allows no COPY in this mode, so the mode can't be set for the whole connection.
+   */
+  async pipelined<T>(task: () => Promise<T>): Promise<T> {
+    const { client, socket } = this
+    Object.assign(client, { pipeline: true })
+    socket.cork()
+    process.nextTick(() => socket.uncork())
+    try {
+      return await task()
+    } finally {
+      Object.assign(client, { pipeline: false })
     }
   }
 

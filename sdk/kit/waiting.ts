@@ -54,6 +54,13 @@ export function oneAtATime(): <T>(task: () => Promise<T>) => Promise<T> {
   }
 }
 
+/** As `Promise.all`, but it also waits for the others before it throws the error that came first. */
+export async function allEnded<T>(promises: readonly Promise<T>[]): Promise<T[]> {
+  const all = Promise.all(promises)
+  await Promise.allSettled([all, ...promises])
+  return all
+}
+
 /** Fails with `message` if `promise` takes longer. What it stands for goes on. */
 export async function within<T>(ms: number, promise: Promise<T>, message: string): Promise<T> {
   let timer: NodeJS.Timeout | undefined

@@ -68,7 +68,7 @@ async function cascadeRefusal(
   if (!fromDatabase || !deletes || others.length === 0) return undefined
   const reached = new Set<TableId>([id])
   for (const parent of reached) {
-    const found = parent === id ? description : await transaction.describe(parseTableId(parent))
+    const [found] = parent === id ? [description] : await transaction.describe([parseTableId(parent)])
     for (const { from, to, cascades } of found?.foreignKeys ?? []) {
       if (!cascades || to.table !== parent) continue
       if (others.some((other) => other.toLowerCase() === from.table.toLowerCase()))

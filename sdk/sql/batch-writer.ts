@@ -5,7 +5,7 @@ import type { Dialect, Transaction } from './dialect.js'
 import { planBatch, planLoad } from './planner.js'
 import type { Positions } from './positions.js'
 import { rewrite } from './rewrite.js'
-import { applyStep, MIN_LOAD_ROWS } from './steps.js'
+import { applySteps, MIN_LOAD_ROWS } from './steps.js'
 import type { Tombstones } from './tombstones.js'
 import { guardVersions } from './versions.js'
 
@@ -101,7 +101,8 @@ export class BatchWriter {
     const stamps = await transaction.stamps([...tables.values()].map(({ description }) => description))
     for (const [index, [id, known]] of [...tables].entries()) {
       if (stamps[index] === known.description.stamp) continue
-      const current = known.redescribed(await transaction.describe(known.description.table))
+      const [description] = await transaction.describe([known.description.table])
+      const current = known.redescribed(description)
       this.destinations.set(id, current)
       tables.set(id, current)
     }
@@ -152,7 +153,7 @@ export class BatchWriter {
       }
       const plan = (strategy === 'load' && planLoad(part, destinationOf)) || planBatch(part, destinationOf)
       unapplied += plan.unapplied
-      for (const step of plan.steps) unapplied += await applyStep(dialect, transaction, step, strategy === 'load')
+      unapplied += await applySteps(dialect, transaction, plan.steps, strategy === 'load')
     }
     return unapplied
   }

@@ -22,7 +22,10 @@ export interface Dialect {
   column(column: Column, inputs?: readonly Column[]): SqlColumn
   /** Whether the database is known not to exist. Then it has no stored position, and nothing to remove. */
   isAbsent?(): boolean
-  /** Commits durably if `task` returns. An error that the rows cause is thrown as `rejected`, and a changed table as `invalid`. */
+  /**
+   * Commits durably if `task` returns, and may run it again after a rollback. An error that the rows cause is thrown as
+   * `rejected`, and a changed table as `invalid`.
+   */
   transaction<T>(options: TransactionOptions, task: (transaction: Transaction) => Promise<T>): Promise<T>
 }
 
@@ -33,7 +36,7 @@ export interface TransactionOptions {
   readonly as?: ApplyAs | undefined
   /** No statement but the core's own will run, and each of those finds its rows by key. */
   readonly byKey?: boolean
-  /** The task runs one statement that comes often, so its plan is worth keeping. The task may be run again. */
+  /** The task runs one statement that comes often, so its plan is worth keeping. It calls only `run`. */
   readonly often?: boolean
   /** Gives up a read. */
   readonly signal?: AbortSignal
@@ -71,8 +74,10 @@ export interface Transaction {
     last: readonly Stored[] | undefined,
     rows: NativeRows,
   ): Promise<Stored[] | undefined>
-  /** Returns undefined for anything but an ordinary table. */
-  describe(table: TableName): Promise<TargetTable | undefined>
+  /** Runs a task that calls `run` again before earlier calls have returned. Without this, statements go one at a time. */
+  together?<T>(task: () => Promise<T>): Promise<T>
+  /** Returns undefined in the place of anything but an ordinary table. */
+  describe(tables: readonly TableName[]): Promise<(TargetTable | undefined)[]>
   /** Whether anything has this name, be it a view or a partition. */
   isTaken?(table: TableName): Promise<boolean>
   /** Returns each table's `stamp` as it is now. It is called for each write, so it must be cheap. */

@@ -1,4 +1,5 @@
 import { type Row, rejected } from '../index.js'
+import { allEnded } from '../kit/index.js'
 import type { Destination } from './destination.js'
 import type { Dialect, Result, Statement, Stored, Transaction } from './dialect.js'
 import { quoteName, quoteNames } from './names.js'
@@ -41,7 +42,40 @@ export const matches = (key: readonly string[], values: readonly string[], alias
 /** The rows of an INSERT. */
 export const insertedRows: Statement = (values, from) => (from ? `SELECT ${values} FROM ${from}` : `VALUES (${values})`)
 
-/** Applies a step, and returns how many of its changes found no row. With `loads`, an insert of a row that exists may be a conflict. */
+/**
+ * Applies the steps, and returns how many of their changes found no row. With `loads`, an insert of a row that exists may be a conflict.
+ * Tables that fold can't tell each other's order, so their small steps share their round trips.
+ */
+export async function applySteps(
+  dialect: Dialect,
+  transaction: Transaction,
+  steps: readonly Step[],
+  loads: boolean,
+): Promise<number> {
+  let unapplied = 0
+  const inOrder = async (own: readonly Step[]): Promise<void> => {
+    for (const step of own) {
+      const count = await applyStep(dialect, transaction, step, loads)
+      unapplied += count
+    }
+  }
+  const waiting = new Map<Destination, Step[]>()
+  const flush = async (): Promise<void> => {
+    const all = [...waiting.values()]
+    waiting.clear()
+    if (all.length > 1 && transaction.together) await transaction.together(() => allEnded(all.map(inOrder)))
+    else await inOrder(all.flat())
+  }
+  for (const step of steps) {
+    if (step.kind === 'move' || !step.destination.folds || (loads && step.rows.length >= MIN_LOAD_ROWS)) {
+      await flush()
+      await inOrder([step])
+    } else if (!waiting.get(step.destination)?.push(step)) waiting.set(step.destination, [step])
+  }
+  await flush()
+  return unapplied
+}
+
 export async function applyStep(
   dialect: Dialect,
   transaction: Transaction,

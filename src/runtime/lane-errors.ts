@@ -1,3 +1,4 @@
+import { errorMessage } from '../../sdk/kit/index.js'
 import type { EntitySpec } from '../config/setup.js'
 import { subjectOf } from './divergence.js'
 
@@ -35,3 +36,10 @@ export class TargetReplaced extends Error {
     )
   }
 }
+
+/** Returns a handler that rethrows an error as this entity's. */
+export const blaming =
+  (entity: string) =>
+  (error: unknown): never => {
+    throw new EntityError(entity, errorMessage(error))
+  }

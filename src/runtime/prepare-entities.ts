@@ -1,4 +1,4 @@
-import { type Table, type Target, tableId } from '../../sdk/index.js'
+import { type Table, type TableId, type Target, tableId } from '../../sdk/index.js'
 import { errorMessage, NEVER } from '../../sdk/kit/index.js'
 import type { EntitySpec, SourceSpec, TargetSpec } from '../config/setup.js'
 import type { PreparedEntity } from '../delivery/job.js'
@@ -8,7 +8,7 @@ import { keylessCopy } from '../mapping/validate.js'
 import type { Divergence, EntityCheckpoint, LaneCheckpoint, MappingRecord } from './checkpoints.js'
 import { assess, merged, mergedDivergences, sentence } from './divergence.js'
 import { followColumns, type Outstanding } from './follow-columns.js'
-import { EntityError } from './lane-errors.js'
+import { blaming, EntityError } from './lane-errors.js'
 import {
   droppedButRequired,
   exposedColumns,
@@ -53,9 +53,10 @@ export async function prepareEntities(lane: LaneSpec, preparation: Preparation):
   const { sourceTables, target, checkpoints, copies, reviews } = preparation
   const { entities, source } = lane
   const { spec } = lane.target
+  const present = new Map(sourceTables.map((table) => [tableId(table), table]))
   for (const entity of entities) {
     const checkpoint = checkpoints[entity.id]
-    const from = sourceTables.find((table) => tableId(table) === entity.source)
+    const from = present.get(entity.source)
     const exposed = checkpoint && from ? exposedColumns(entity, checkpoint, from, lane.maskedColumns()) : []
     if (exposed.length > 0) throw new EntityError(entity.id, exposed.join(' '))
   }
@@ -66,7 +67,7 @@ export async function prepareEntities(lane: LaneSpec, preparation: Preparation):
   const checked = plans.map((plan) => {
     const { entity, errors, unplaced, awaited, mapping } = plan
     const checkpoint = checkpoints[entity.id]
-    const from = sourceTables.find((table) => tableId(table) === entity.source)
+    const from = present.get(entity.source)
     const drifts = source.spec.role.evolves && checkpoint?.checked
     const problems = [...(awaited ? [awaited] : errors), ...(drifts ? [] : unplaced)].map(({ message }) => message)
     const follows = reviews && target.alter !== undefined
@@ -83,16 +84,20 @@ export async function prepareEntities(lane: LaneSpec, preparation: Preparation):
   const outline = laneOutline(source.spec, spec, plans)
   const destinations = new Map<string, PreparedEntity>()
   const [occupied, keyless] = [new Set<EntitySpec>(), new Set<EntitySpec>()]
-  for (const { entity, checkpoint, mapper, table, exists } of checked) {
+  for (const { entity, checkpoint, mapper } of checked) {
     const isKeyless = target.comparer !== undefined && mapper.output.key.length === 0 && !mapper.replacesChildren
     if (isKeyless && checkpoint.snapshot && entity.snapshot) throw new EntityError(entity.id, keylessCopy(entity))
     if (isKeyless && checkpoint.snapshot) keyless.add(entity)
-    const inputs = all
-      .flatMap((other) => other.mapping?.mapper.output ?? [])
-      .filter((output) => tableId(output) === tableId(table))
-    const plan = await target.prepare(table, inputs, outline).catch((error) => {
-      throw new EntityError(entity.id, errorMessage(error))
-    })
+  }
+  const outputs = new Map<TableId, Table[]>()
+  for (const output of all.flatMap(({ mapping }) => mapping?.mapper.output ?? []))
+    outputs.set(tableId(output), [...(outputs.get(tableId(output)) ?? []), output])
+  const inputsOf = (table: Table): Table[] => outputs.get(tableId(table)) ?? []
+  const wanted = checked.map(({ table }) => ({ table, inputs: inputsOf(table) }))
+  // After a failure each is prepared alone, which tells whose failure it is.
+  const together = wanted.length > 1 ? await target.prepareAll?.(wanted, outline).catch(() => undefined) : undefined
+  for (const [index, { entity, checkpoint, mapper, table, exists }] of checked.entries()) {
+    const plan = together?.[index] ?? (await target.prepare(table, inputsOf(table), outline).catch(blaming(entity.id)))
     if (mapper.replacesChildren && !plan.replacesChildren)
       throw new EntityError(entity.id, `Plugin "${spec.specifier}" can't replace a row's children. Remove "each".`)
     destinations.set(entity.id, { entity: entity.id, mapper, plan, sharesPlugin: source.spec.plugin === spec.plugin })
@@ -171,6 +176,7 @@ async function planAndFollow(
     checkpoints[id]?.mapped?.columns === JSON.stringify(columns)
   const planFor = (tables: readonly Table[]): EntityPlan[] =>
     planEntities({ spec: source.spec, tables: sourceTables }, { spec, tables }, hasPassed)
+  const present = new Map(sourceTables.map((table) => [tableId(table), table]))
   for (let before = ''; ; ) {
     const tables = await spec.role.discover(spec.settings, spec.resources)
     const all = planFor(tables)
@@ -188,7 +194,7 @@ async function planAndFollow(
     for (const plan of source.spec.role.evolves && target.alter ? plans : []) {
       const { entity } = plan
       const checkpoint = checkpoints[entity.id]
-      const from = sourceTables.find((table) => tableId(table) === entity.source)
+      const from = present.get(entity.source)
       const table = findTarget({ spec, tables }, entity.target)
       if (!checkpoint || !from || !table || !(table.created || checkpoint.checked)) continue
       const wanted = (): Mapper | undefined => {

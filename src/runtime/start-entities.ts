@@ -1,8 +1,7 @@
 import { type Review, type Source, type Table, tableId } from '../../sdk/index.js'
-import { errorMessage } from '../../sdk/kit/index.js'
 import type { LaneCheckpoint } from './checkpoints.js'
 import { cursorOf, firstCheckpoint, reviewed, reviewOf } from './entity-checkpoints.js'
-import { EntityError } from './lane-errors.js'
+import { blaming, EntityError } from './lane-errors.js'
 import type { LaneOptions } from './lane-options.js'
 import { sourceIsAsFound } from './prepare-session.js'
 import { hasOwnKey, keyColumnsOf } from './row-keys.js'
@@ -15,12 +14,6 @@ interface Start {
   /** Stores these entities' new checkpoints, and then puts them into `checkpoint`. */
   save(changed: LaneCheckpoint): Promise<void>
 }
-
-const blaming =
-  (entity: string) =>
-  (error: unknown): never => {
-    throw new EntityError(entity, errorMessage(error))
-  }
 
 /**
  * Gives each new entity its start position, and takes in what the source reports of the others. Returns the source's tables.
