@@ -1,8 +1,10 @@
 /** The sending thread: it runs a PooledClient for each port that it is given. */
 import { parentPort } from 'node:worker_threads'
-import { errorMessage } from '../../sdk/kit/index.js'
+import { errorMessage, keepTicksFast } from '../../sdk/kit/index.js'
 import { clientFrom } from './client.js'
 import { type Opening, type Order, postInLists, type Reply } from './thread-messages.js'
+
+keepTicksFast()
 
 parentPort?.on('message', ({ settings, port }: Opening) => {
   const client = clientFrom(settings)

@@ -20,6 +20,7 @@ export interface NamedFile {
 }
 
 const MAX_DEPTH = 64
+const ANY: SchemaKeywords = {}
 const validators = new WeakMap<object, ValidateFunction>()
 
 /**
@@ -41,44 +42,58 @@ export function respell(schema: JsonSchema, input: unknown, baseDir?: string): R
   const secrets: string[] = []
   const files: NamedFile[] = []
 
-  function normalize(shape: SchemaKeywords, given: unknown, path: Path): unknown {
-    if (path.length > MAX_DEPTH) return void errors.push({ path, message: `It nests deeper than ${MAX_DEPTH} levels.` })
+  /** The place of the value at hand. It is copied only where it is kept, since an API's description has a million values. */
+  const path: Path[number][] = []
+
+  function normalizeAt(step: Path[number], shape: SchemaKeywords, given: unknown): unknown {
+    path.push(step)
+    const value = normalize(shape, given)
+    path.pop()
+    return value
+  }
+
+  function normalize(shape: SchemaKeywords, given: unknown): unknown {
+    if (path.length > MAX_DEPTH)
+      return void errors.push({ path: [...path], message: `It nests deeper than ${MAX_DEPTH} levels.` })
     const bare = shape['x-shorthand']
     const value = bare && given !== null && !isRecord(given) ? { [bare]: given } : given
-    if (Array.isArray(value)) return value.map((item, index) => normalize(shape.items ?? {}, item, [...path, index]))
-    if (isRecord(value)) return normalizeObject(shape, value, path)
+    if (Array.isArray(value)) return value.map((item, index) => normalizeAt(index, shape.items ?? ANY, item))
+    if (isRecord(value)) return normalizeObject(shape, value)
     const scalar = normalizeScalar(shape, value)
     if (typeof scalar !== 'string') return scalar
     if (shape.writeOnly) secrets.push(scalar)
-    files.push(...filesInUrl(scalar, shape['x-file-parameters']).map((file) => ({ path, file })))
+    const parameters = shape['x-file-parameters']
+    if (parameters) files.push(...filesInUrl(scalar, parameters).map((file) => ({ path: [...path], file })))
     if (shape.format !== 'path' || scalar === '') return scalar
     const file = baseDir === undefined ? scalar : resolve(baseDir, scalar)
-    files.push({ path, file })
+    files.push({ path: [...path], file })
     return file
   }
 
-  function normalizeObject(shape: SchemaKeywords, value: Record<string, unknown>, path: Path): unknown {
-    const entries = new Map<string, unknown>()
-    const rest = typeof shape.additionalProperties === 'object' ? shape.additionalProperties : {}
-    for (const [written, given] of Object.entries(value)) {
+  function normalizeObject(shape: SchemaKeywords, value: Record<string, unknown>): unknown {
+    let result: Record<string, unknown> = {}
+    const rest = typeof shape.additionalProperties === 'object' ? shape.additionalProperties : ANY
+    for (const written of Object.keys(value)) {
+      const given = value[written]
       if (given === undefined) continue
       const key = own(shape['x-aliases'], written) ?? written
       const inner = own(shape.properties, key) ?? rest
       const item = given === null ? (inner['x-null'] ?? null) : given
       if (item === null && nullIsAbsent(inner, inner !== rest && !shape.required?.includes(key))) continue
-      if (entries.has(key)) {
+      if (Object.hasOwn(result, key))
         errors.push({ path: [...path, written], message: `"${key}" is given twice, under two spellings.` })
-      }
-      entries.set(key, normalize(inner, item, [...path, written]))
+      // An assignment to this key would set the prototype.
+      if (key === '__proto__') result = { ...result, [key]: null }
+      result[key] = normalizeAt(written, inner, item)
     }
-    return Object.fromEntries(entries)
+    return result
   }
 
-  return { value: normalize(schema as SchemaKeywords, input, []), errors, secrets, files }
+  return { value: normalize(schema as SchemaKeywords, input), errors, secrets, files }
 }
 
 /** As in libpq, a `+` is not a space, and `system` names the machine's root certificates. */
-function filesInUrl(url: string, parameters: readonly string[] = []): string[] {
+function filesInUrl(url: string, parameters: readonly string[]): string[] {
   return parameters.flatMap((name) =>
     new URLSearchParams(
       url
@@ -105,13 +120,12 @@ function normalizeScalar(shape: SchemaKeywords, value: unknown): unknown {
     return types.includes('string') && !admitted ? String(value) : value
   }
   if (typeof value !== 'string') return value
+  if (shape.enum ? !shape['x-aliases'] && shape.enum.includes(value) : types.includes('string')) return value
   const lower = value.trim().toLowerCase()
   if (shape.enum) {
-    if (!shape['x-aliases'] && shape.enum.includes(value)) return value
     const alias = Object.entries(shape['x-aliases'] ?? {}).find(([name]) => name.toLowerCase() === lower)
     return alias?.[1] ?? shape.enum.find((option) => String(option).toLowerCase() === lower) ?? value
   }
-  if (types.includes('string')) return value
   if (types.includes('boolean') && (lower === 'true' || lower === 'false')) return lower === 'true'
   const numeric = types.includes('number') || types.includes('integer')
   return numeric && lower !== '' && Number.isFinite(Number(lower)) ? Number(lower) : value

@@ -3,11 +3,13 @@ import { fileURLToPath } from 'node:url'
 import { Command, CommanderError } from 'commander'
 import manifest from '../../package.json' with { type: 'json' }
 import { errorKind } from '../../sdk/index.js'
-import { errorCode, errorMessage } from '../../sdk/kit/index.js'
+import { errorCode, errorMessage, keepTicksFast } from '../../sdk/kit/index.js'
 import { addWrite } from './write.js'
 
 /** What the user got wrong, as opposed to what went wrong. */
 const USAGE_CODES = ['CONFIG_INVALID', 'BAD_REQUEST']
+
+keepTicksFast()
 
 const program = new Command('courier')
   .description('Connects databases and HTTP in both directions, and never loses an accepted row.')

@@ -1,8 +1,8 @@
-import { setFlagsFromString } from 'node:v8'
 import { type Command, Option } from 'commander'
 import { errorMessage } from '../../sdk/kit/index.js'
 import { createHub, type Force, type Hub, LOG_LEVELS, type LogOptions } from '../index.js'
 import { callAdmin } from './admin.js'
+import { tuneCollector } from './collector.js'
 import { command, configFileOf } from './command.js'
 import { curlLine } from './curl.js'
 import { forceOption, forcing } from './force.js'
@@ -40,10 +40,7 @@ export function addRun(program: Command): void {
 }
 
 async function run(configFile: string, { force, acceptLoss, logLevel }: RunOptions): Promise<void> {
-  // Rows outlive a young collection while their batch is written, so V8 would come to allocate them as old, at a higher cost.
-  setFlagsFromString('--no-allocation-site-pretenuring')
-  // By default the heap may grow to four times what is in use, and large bodies fill it with garbage at once.
-  setFlagsFromString('--heap-growing-percent=70')
+  tuneCollector()
   const hub = await createHub({ configFile, log: { level: logLevel, destination: await readableLog() } })
   const interrupted = new Promise<void>((resolve) => {
     // `once`, so that a second Ctrl-C ends the process at once. Nothing that was accepted is lost by that.

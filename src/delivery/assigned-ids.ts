@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto'
 import { columnValue, type Position, type RowResult, type TableId, type Value, type Write } from '../../sdk/index.js'
+import { ChurningMap } from '../../sdk/kit/index.js'
 import type { Store, StoreEntry } from '../store/store.js'
 import { type Job, type Parent, parentKey } from './job.js'
 import { type Link, linkEntries, tablesWithOldId } from './parent-links.js'
@@ -40,6 +41,9 @@ export class AwaitsParent extends Error {}
 const LONGEST_KEY = 200
 const DONE: RowResult = {}
 
+/** If the literal began with the spread, V8 would give each write a shape of its own, which slows all code that reads it. */
+const withId = (write: Write, assignedId: Write['assignedId']): Write => ({ assignedId, ...write })
+
 export const usesIds = ({ destination }: Job): boolean =>
   destination.plan.idSpace !== undefined || destination.parents !== undefined
 
@@ -48,7 +52,7 @@ export class AssignedIds {
   /** A parent has got the id that a held row waits for. */
   hasReleased = false
   readonly #awaited = new Set<string>()
-  readonly #unsaved = new Map<string, unknown>()
+  readonly #unsaved = new ChurningMap<string, unknown>()
   /** Each stays until its children have been looked for. */
   readonly #replaced = new Set<ReplacedId>()
   readonly #prefixes = new Map<string, string>()
@@ -102,7 +106,7 @@ export class AssignedIds {
     const wasMissed = !stored && position !== undefined && position <= (this.#checkpointOf(job)?.catchUpUntil ?? '')
     const assignedId = stored?.deleted || wasMissed ? null : stored?.id
     const { parents, mapper } = job.destination
-    if (!parents) return { write: { ...write, assignedId }, lastId: stored?.id, links: [] }
+    if (!parents) return { write: withId(write, assignedId), lastId: stored?.id, links: [] }
 
     const image = op === 'Delete' ? 'before' : 'after'
     const row: Record<string, Value> = { ...write[image] }
@@ -134,7 +138,7 @@ export class AssignedIds {
         await relink(parent, { parent: this.#key(parent.idSpace, value), id })
       }
     }
-    return { write: { ...write, assignedId, [image]: row }, lastId: stored?.id, links }
+    return { write: Object.assign(withId(write, assignedId), { [image]: row }), lastId: stored?.id, links }
   }
 
   #idOrHold({ column, table, idSpace, keySpace }: Parent, key: string, found: StoredId | undefined, job: Job): string {
@@ -165,7 +169,7 @@ export class AssignedIds {
 
   /** After a failure the ids stay in memory, so the retry creates nothing. */
   async #storeUnsaved(): Promise<void> {
-    const entries = [...this.#unsaved]
+    const entries = this.#unsaved.entries()
     // The divergence goes first, since nothing would show it after a crash that left only the new id.
     for (const replaced of [...this.#replaced]) {
       const children = new Set<TableId>()

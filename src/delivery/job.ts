@@ -41,7 +41,7 @@ export interface Job {
   readonly order: Position
   readonly bytes: number
   /** For a replay: the numbers of the parked rows that it stands for, oldest first. */
-  readonly parked?: readonly number[]
+  readonly parked?: readonly number[] | undefined
   /** When the hub read the change, in milliseconds since 1970. */
   readonly readAt: number
   /** How many writes have carried it, and the status of the last response. */
@@ -58,6 +58,7 @@ export function createJob(
   id: string,
   order: Position,
   readAt = Date.now(),
+  parked: Job['parked'] = undefined,
 ): Job | undefined {
   const writes = destination.mapper.writes(change, id, destination.plan.updatesKeys ?? false)
   if (writes.length === 0) return undefined
@@ -68,6 +69,7 @@ export function createJob(
     writes: writes as [Write, ...Write[]],
     order,
     bytes,
+    parked,
     readAt,
     tries: 0,
     status: undefined,

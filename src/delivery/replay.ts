@@ -21,11 +21,11 @@ export async function* replayJobs(
       page = await Promise.all(entries.slice(index, index + READ_AT_ONCE).map((entry) => parking.change(entry.number)))
     const destination = destinations.get(entity)
     const change = parking.entry(number) && page[index % READ_AT_ONCE]
-    const whole = destination && change && createJob(destination, change, id, order)
+    const whole = destination && change && createJob(destination, change, id, order, Date.now(), [number])
     const job = unsuperseded(whole, checkpoints[entity]?.supersededUntil)
     if (!job) await parking.remove([number])
-    else if (latest) collected.push({ ...job, parked: [number] })
-    else yield { ...job, parked: [number] }
+    else if (latest) collected.push(job)
+    else yield job
   }
   yield* newestStates(collected)
 }

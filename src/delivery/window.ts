@@ -1,3 +1,4 @@
+import { ChurningMap } from '../../sdk/kit/index.js'
 import { areTied } from './families.js'
 import { Fifo } from './fifo.js'
 import { type Job, orderKeysOf, parentKeysOf } from './job.js'
@@ -33,9 +34,9 @@ export class Window<Progress> {
   readonly #fresh = new Fifo<WindowEntry<Progress>>()
   /** Jobs whose turn has come on a key. They go first, since the checkpoint is likely to wait for them. */
   readonly #unblocked = new Fifo<WindowEntry<Progress>>()
-  readonly #lastByKey = new Map<string, WindowEntry<Progress>>()
+  readonly #lastByKey = new ChurningMap<string, WindowEntry<Progress>>()
   /** The unfinished jobs that name a key as their parent, since that key's last job. They don't wait for each other. */
-  readonly #childrenByKey = new Map<string, Set<WindowEntry<Progress>>>()
+  readonly #childrenByKey = new ChurningMap<string, Set<WindowEntry<Progress>>>()
   #bytes = 0
 
   /** With `byKey`, jobs wait for those that share a key. Without it, the caller sends one batch at a time. */

@@ -107,22 +107,19 @@ export function compileEach(
       failure.rejection ??= unknownItemsError(matched)
     if (failure.rejection) return [{ ...common, before: before && {}, after: after && {}, ...failure }]
     const known = earlier.rejection ? undefined : old && new Set(old.map(base.targetKey))
-    const staying = new Set(rows?.map(base.targetKey))
     const gone = known && entity.operations.includes('Delete') ? (old ?? []) : []
+    const staying = new Set(gone.length > 0 ? rows?.map(base.targetKey) : [])
     const mayBeNew = (row: Row): boolean => (known ? !known.has(base.targetKey(row)) : knowsItems)
-    const writes = [
-      ...gone.filter((row) => !staying.has(base.targetKey(row))).map((row) => ({ op: 'Delete' as const, before: row })),
-      ...(rows ?? []).map((row) => ({
-        op: inserts && mayBeNew(row) ? ('Insert' as const) : op,
-        after: row,
-      })),
-    ]
-    // A parked change is known by the id of its first write.
-    return writes.map((write, place) => ({
-      ...common,
-      ...write,
-      id: place === 0 ? common.id : `${common.id}#${place}`,
-    }))
+    const { id, source, table, position } = common
+    const writes: Write[] = []
+    const add = (op: Write['op'], after: Row | undefined, before: Row | undefined): void => {
+      // A parked change is known by the id of its first write.
+      const own = writes.length === 0 ? id : `${id}#${writes.length}`
+      writes.push({ id: own, source, table, key, op, position, after, before })
+    }
+    for (const row of gone) if (!staying.has(base.targetKey(row))) add('Delete', undefined, row)
+    for (const row of rows ?? []) add(inserts && mayBeNew(row) ? 'Insert' : op, row, undefined)
+    return writes
   }
 
   return {

@@ -54,6 +54,12 @@ export function itemReader(list: Column): (parent: Row | undefined) => Row[] | u
     const items = value === null ? null : read(value)
     if (items === null) return undefined
     if (!isList(items)) throw new Error(`It holds a ${kindOf(items)}, and not a list.`)
-    return items.map((item, index) => ({ ...parent, [ITEM]: write(item), [INDEX]: String(index), [DATUM]: item }))
+    return items.map((item, index) => {
+      // If the literal began with the spread, V8 would give each row a shape of its own, which slows all code that reads it.
+      const row: Record<string | symbol, unknown> = { [DATUM]: item, ...parent }
+      row[ITEM] = write(item)
+      row[INDEX] = String(index)
+      return row as Row
+    })
   }
 }

@@ -14,9 +14,9 @@ export const positionOf = (sequence: number): Position => String(sequence).padSt
 export const sequenceAt = (ms: number): number => Math.floor(ms * 1000)
 export const timeOf = (position: Position): number => Math.floor(Number(position) / 1000)
 
-/** A row on one line, without the sequence that the storage puts before it. */
-export function encodeRow(op: Operation, row: Row, numbered: boolean): string {
-  return `"${op}",${JSON.stringify(row)}${numbered ? ',1' : ''}`
+/** A row's JSON on one line, without the sequence that the storage puts before it. */
+export function encodeRow(op: Operation, json: string, numbered: boolean): string {
+  return `"${op}",${json}${numbered ? ',1' : ''}`
 }
 
 export function toChange(table: TableId, [sequence, op, row, numbered]: StoredRow): Change {

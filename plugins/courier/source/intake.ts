@@ -206,7 +206,7 @@ export class Intake {
   #encode(bound: BoundRow[], { numbered }: CompiledEndpoint, names: Names | undefined, upload: Upload): string[] {
     let length = 0
     const rows = bound.map(({ op, row }) => {
-      const encoded = encodeRow(op, renamed(row, names), numbered)
+      const encoded = encodeRow(op, JSON.stringify(renamed(row, names)), numbered)
       length += encoded.length
       if (length <= MAX_GROWTH * upload.maxBytes) return encoded
       throw new Problem('BODY_TOO_LARGE', `The rows are over ${MAX_GROWTH} times "maxBodyKb". Send fewer at a time.`)

@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http'
 import { setTimeout } from 'node:timers/promises'
 import { promisify } from 'node:util'
 import { brotliDecompress, gunzip, inflate } from 'node:zlib'
+import { ChurningMap } from '../../../sdk/kit/index.js'
 import type { Load } from './load.js'
 import { Problem } from './problem.js'
 import type { SourceSettings } from './settings.js'
@@ -35,7 +36,7 @@ const INFLATERS = new Map([
 
 /** The requests under way: how many, how large and how slow they may be. */
 export class Uploads {
-  readonly #all = new Set<Upload>()
+  readonly #all = new ChurningMap<Upload, true>()
 
   constructor(
     public limits: UploadLimits,
@@ -49,7 +50,7 @@ export class Uploads {
     if (this.load.total('requests') >= this.limits.maxInFlight)
       throw new Problem('OVERLOADED', 'Too many requests are under way ("maxInFlight").')
     const upload = { startedAt: performance.now(), maxBytes, bytes: 0, bound: false, fail: undefined }
-    this.#all.add(upload)
+    this.#all.set(upload, true)
     this.load.add('requests', 1)
     return upload
   }
@@ -62,8 +63,8 @@ export class Uploads {
 
   /** Resolves when the requests that are bound by now have their responses. */
   async responded(): Promise<void> {
-    const bound = [...this.#all].filter((upload) => upload.bound)
-    while (bound.some((upload) => this.#all.has(upload))) await setTimeout(1)
+    const bound = this.#all.entries().filter(([upload]) => upload.bound)
+    while (bound.some(([upload]) => this.#all.has(upload))) await setTimeout(1)
   }
 
   /** Counts bytes that the request now holds in memory, and returns a Problem if there are too many in all. */
@@ -126,7 +127,7 @@ export class Uploads {
   sweep(): void {
     const { requestTimeoutMs, minBodyBytesPerSecond } = this.limits
     const now = performance.now()
-    for (const { startedAt, bytes, fail } of this.#all) {
+    for (const [{ startedAt, bytes, fail }] of this.#all.entries()) {
       const elapsed = now - startedAt
       if (elapsed > requestTimeoutMs)
         fail?.(new Problem('REQUEST_TIMEOUT', `The body took over ${requestTimeoutMs} ms ("requestTimeoutMs").`))

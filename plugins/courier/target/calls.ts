@@ -34,7 +34,8 @@ export function groupOf({ shape, path, headers: list }: Rendered): string | unde
 export function bytesOf(row: Rendered): number {
   const { action, body, id = '', shape } = row
   if (listsIds(row)) return ((encodeURIComponent(id).length + 1) * (shape.batch?.maxKb ?? 0) * 1024) / LONGEST_ID_LIST
-  return (action ? Buffer.byteLength(action) + 1 : 0) + Buffer.byteLength(body ?? '') + 1
+  row.bytes ??= (action ? Buffer.byteLength(action) + 1 : 0) + Buffer.byteLength(body ?? '') + 1
+  return row.bytes
 }
 
 export function wrap({ format, envelope, fields }: BatchShape, items: readonly string[]): string {

@@ -100,7 +100,7 @@ export function compileOutcomes(endpoint: OutboundEndpoint): (sent: Sent, respon
       if (sent.isBatch && !outcome.item && !remoteIdOf(endpoint))
         return hasOtherIds ? { ...outcome, class: 'unreadable', problem: OTHER_IDS } : outcome
       const { id, problem } = readId(key, outcome.item ?? content, response)
-      if (!problem) return { ...outcome, id }
+      if (!problem) return { id, ...outcome }
       return content.flaw(true) ? flawed(content) : { ...outcome, class: 'unreadable', problem }
     })
   }

@@ -29,6 +29,8 @@ export interface Rendered {
   readonly idempotencyKey: string
   /** What names its record: the assigned id, or else our key. */
   readonly id: string | undefined
+  /** Filled in by `bytesOf`. */
+  bytes: number | undefined
 }
 
 /** Pure. Throws `rejected` for a row that can't be rendered. */
@@ -63,6 +65,7 @@ export function compileRender(written: OutboundEndpoint, operation: Operation): 
       body: body(write, idempotencyKey),
       idempotencyKey,
       id: idText?.(write),
+      bytes: undefined,
     }
   }
 }

@@ -86,19 +86,26 @@ export function fromPlain(value: unknown): Datum {
   if (value instanceof Date) return Time.parse('timestamptz', value.toISOString())
   if (![null, Object.prototype].includes(Object.getPrototypeOf(value)))
     throw new Error(`It gives a ${value.constructor.name}, which no column can hold.`)
-  const entries = Object.entries(value).filter(([, item]) => item !== undefined)
-  return new Map(entries.map(([key, item]) => [key, fromPlain(item)]))
+  const map = new Map<string, Datum>()
+  for (const [key, item] of Object.entries(value)) if (item !== undefined) map.set(key, fromPlain(item))
+  return map
 }
+
+const UNQUOTED = new Set<Kind>(['bool', 'int', 'decimal', 'double'])
 
 export function jsonText(datum: Datum): string {
   spend(4)
   if (isList(datum)) return `[${datum.map(jsonText).join(',')}]`
-  if (isMap(datum)) return `{${[...datum].map(([key, item]) => `${jsonText(key)}:${jsonText(item)}`).join(',')}}`
+  if (isMap(datum)) {
+    let members = ''
+    for (const [key, item] of datum) members += `${members && ','}${jsonText(key)}:${jsonText(item)}`
+    return `{${members}}`
+  }
   if (datum === null) return 'null'
   if (typeof datum === 'number' && !Number.isFinite(datum)) throw new Error('JSON has no NaN or infinity.')
   const text = textOf(datum)
   spendOnText(text.length)
-  return ['bool', 'int', 'decimal', 'double'].includes(kindOf(datum)) ? text : JSON.stringify(text)
+  return UNQUOTED.has(kindOf(datum)) ? text : JSON.stringify(text)
 }
 
 /** Bytes are Base64, and lists and maps are JSON. */

@@ -30,6 +30,7 @@ const readAhead = (highWaterMarkBytes: number): object => ({ highWaterMarkBytes 
 const ENCODINGS = { keyEncoding: 'utf8', valueEncoding: 'view' }
 /** What LevelDB says when a table's file is shorter than it should be. */
 const CUT_SHORT = /\.ldb: Invalid argument/
+const KEPT_READ_BYTES = 16 << 10
 const FORMAT_KEY = '~format'
 const NOTHING = new Uint8Array()
 /** More writes than LevelDB's log can hold, which is the only place where it drops some and goes on. */
@@ -198,6 +199,11 @@ export class SafeLevel implements Database {
       try {
         // The driver reserves room for as many entries as it is asked for.
         const entries = await iterator.nextv(range.limit ?? Math.min(10_000, Math.ceil(maxBytes / 128)))
+        // It also keeps a copy of its last read, unknown to V8, until a full collection. A read that finds nothing frees that.
+        if (entries.reduce((sum, [, stored]) => sum + stored.length, 0) > KEPT_READ_BYTES) {
+          iterator.seek('\u{10ffff}')
+          await iterator.nextv(1)
+        }
         return entries.map(([key, stored]) => [key, this.#verified(key, stored)])
       } finally {
         await iterator.close()

@@ -7,7 +7,7 @@ import { clusterAccess } from '../../support/cluster.js'
 import { lacksPostgres, usePostgres } from '../../support/postgres.js'
 
 const LIMITS = { maxEndpointBacklogMb: 100, maxBacklogMb: 100, minFreeDiskMb: 0, dedupeWindowHours: 24 }
-const rowsOf = (...notes) => notes.map((note) => encodeRow('Insert', { note }, false))
+const rowsOf = (...notes) => notes.map((note) => encodeRow('Insert', JSON.stringify({ note }), false))
 const at = (table, sequence = 0, reader = 'r') => ({ reader, table, position: positionOf(sequence) })
 
 /** Reads until there are `count` changes. */
@@ -125,7 +125,7 @@ function queueSuite(openOn) {
     })().catch((error) => stop.signal.aborted || Promise.reject(error))
     const other = await queue.append('s.b', rowsOf('other'))
     await until(() => batches.at(-1).upTo >= positionOf(other.sequence))
-    const { sequence } = await queue.append('s.a', [encodeRow('Delete', { id: '1' }, true)])
+    const { sequence } = await queue.append('s.a', [encodeRow('Delete', '{"id":"1"}', true)])
     await until(() => batches.at(-1).upTo >= positionOf(sequence))
     stop.abort()
     await reading

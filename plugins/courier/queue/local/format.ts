@@ -13,7 +13,7 @@
  * the entry before, so a gap shows, and holds running totals, so a backlog is counted with one seek.
  */
 import type { KeyRange, TableId } from '../../../../sdk/index.js'
-import { positionOf, type StoredRow } from '../rows.js'
+import { ENTRY_CHARACTERS, positionOf, type StoredRow } from '../rows.js'
 
 export const QUEUE_FORMAT = 1
 export const DAMAGE_KEY = 'x'
@@ -40,12 +40,21 @@ export function entryRange(table: TableId, after: number, upTo: number): KeyRang
   return { gt: entryKey(table, after), lte: entryKey(table, upTo) }
 }
 
-/** An entry whose offset is still to be written. */
+/** Entries are put together here, which spares joining the rows and measuring them first. A larger one gets room of its own. */
+const scratch = Buffer.allocUnsafeSlow(8 * ENTRY_CHARACTERS)
+const [OPENING, COMMA, CLOSING] = [0x5b, 0x2c, 0x5d]
+
+/** An entry whose offset is still to be written. It needs at least one row. */
 export function entryOf(rows: readonly string[]): Buffer {
-  const text = `[${rows.join(',')}]`
-  const entry = Buffer.allocUnsafe(OFFSET_BYTES + Buffer.byteLength(text))
-  entry.write(text, OFFSET_BYTES)
-  return entry
+  const most = rows.reduce((sum, row) => sum + 3 * row.length + 1, OFFSET_BYTES + 1)
+  const room = most <= scratch.length ? scratch : Buffer.allocUnsafe(most)
+  let end = OFFSET_BYTES
+  for (const row of rows) {
+    room[end] = end === OFFSET_BYTES ? OPENING : COMMA
+    end += 1 + room.write(row, end + 1)
+  }
+  room[end++] = CLOSING
+  return Buffer.from(room.subarray(0, end))
 }
 
 const asBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)

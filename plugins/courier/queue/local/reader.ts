@@ -1,5 +1,4 @@
 import type { Change, ChangeBatch, Cursor, KeyRange, TableId } from '../../../../sdk/index.js'
-import { collectLarge, countLarge } from '../../../../sdk/kit/index.js'
 import { positionOf, type StoredRow, toChange } from '../rows.js'
 import type { Chain, Chains } from './chains.js'
 import { entryRange, lastSequenceOf, readOffset, rowsOf } from './format.js'
@@ -69,15 +68,11 @@ export async function* readChanges(
 }
 
 /** A damaged entry fails the whole read, so the intact ones before it are then read one by one. */
-async function readEntries({ database }: Chains, range: KeyRange): Promise<[string, Uint8Array][]> {
-  collectLarge()
-  const entries = await database
+function readEntries({ database }: Chains, range: KeyRange): Promise<[string, Uint8Array][]> {
+  return database
     .read({ ...range, maxBytes: READ_BYTES })
     .catch(() => database.read({ ...range, limit: 1 }))
     .catch((error) => (error.code === 'DATA_DAMAGED' ? [] : Promise.reject(error)))
-  // LevelDB's driver keeps a copy of each read, which V8 doesn't know of, until a full collection. So it counts twice.
-  for (const [, entry] of entries) countLarge(2 * entry.length)
-  return entries
 }
 
 async function fill(chains: Chains, reader: EndpointReader): Promise<void> {

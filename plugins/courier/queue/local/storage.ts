@@ -1,5 +1,5 @@
 import type { Backlog, ChangeBatch, Cursor, Host, Position, TableId } from '../../../../sdk/index.js'
-import { errorCode, errorMessage } from '../../../../sdk/kit/index.js'
+import { ChurningMap, errorCode, errorMessage } from '../../../../sdk/kit/index.js'
 import { Duplicates } from '../duplicates.js'
 import { MB } from '../limits.js'
 import { positionOf, sequenceAt } from '../rows.js'
@@ -31,7 +31,7 @@ export class LocalStorage implements QueueStorage {
   freeBytes = Number.POSITIVE_INFINITY
   readonly #duplicates: Duplicates<FirstResult>
   /** The dedupe keys of waiting requests, which are looked up while the write before theirs is under way. */
-  readonly #lookups = new Map<string, Promise<FirstResult | undefined>>()
+  readonly #lookups = new ChurningMap<string, Promise<FirstResult | undefined>>()
   /** Each endpoint's confirmed bytes at the last compaction, and at the last look. */
   readonly #compactions = new Map<TableId, { compacted: number; confirmed: number }>()
   /** Each commit moves it up to the clock, so that it tells the time, and a wiped or restored queue reuses no number. */

@@ -36,7 +36,8 @@ export interface PollContext {
 const MAX_PAGES = 100_000
 
 /** 96 bits, since one is kept for each item. */
-const shortDigest = (value: unknown): string => hash('sha256', JSON.stringify(value), 'base64url').slice(0, 16)
+const textDigest = (text: string): string => hash('sha256', text, 'base64url').slice(0, 16)
+const shortDigest = (value: unknown): string => textDigest(JSON.stringify(value))
 
 const pick = (
   choose: (a: number, b: number) => number,
@@ -150,13 +151,13 @@ export class PassReader {
     for (const [index, row] of rows.entries()) {
       const time = epochMsOf(columnValue(row, this.endpoint.poll.since?.binding ?? ''))
       newest = pick(Math.max, newest, time)
-      const stored = names.stored(this.table, row)
+      const json = JSON.stringify(names.stored(this.table, row))
       const key = keys[index] as string
-      const [before, digest] = [changed.get(key) ?? known[index], shortDigest([generation, stored])]
+      const [before, digest] = [changed.get(key) ?? known[index], textDigest(`[${generation},${json}]`)]
       if (before === digest) continue
       oldestChanged = pick(Math.min, oldestChanged, time)
       changed.set(key, digest)
-      encoded.push(encodeRow(before === undefined ? 'Insert' : 'Update', stored, false))
+      encoded.push(encodeRow(before === undefined ? 'Insert' : 'Update', json, false))
     }
     return { encoded, items: [...changed], times: { newest, oldestChanged } }
   }

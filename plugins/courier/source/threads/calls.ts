@@ -1,4 +1,4 @@
-import { errorMessage } from '../../../../sdk/kit/index.js'
+import { ChurningMap, errorMessage } from '../../../../sdk/kit/index.js'
 import { QueueRefusal } from '../../queue/limits.js'
 import { Problem } from '../problem.js'
 
@@ -26,7 +26,7 @@ const unpackError = (failure: Failure | string): unknown =>
  * and results of one tick travel as one message: a flat list with a number, a name and a value for each.
  */
 export class Calls<Remote extends Methods<Remote>> {
-  readonly #waiting = new Map<number, { resolve(value: never): void; reject(error: unknown): void }>()
+  readonly #waiting = new ChurningMap<number, { resolve(value: never): void; reject(error: unknown): void }>()
   #items: unknown[] = []
   #last = UNANSWERED
   #ended: Error | undefined
@@ -60,7 +60,7 @@ export class Calls<Remote extends Methods<Remote>> {
   /** For when the other thread has ended. */
   end(reason: Error): void {
     this.#ended = reason
-    for (const { reject } of this.#waiting.values()) reject(reason)
+    for (const [, { reject }] of this.#waiting.entries()) reject(reason)
     this.#waiting.clear()
   }
 

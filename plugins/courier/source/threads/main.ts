@@ -1,6 +1,7 @@
 /** A listener thread. It serves its own connections as the hub's thread would, and hands their rows to the one writer. */
 import { once } from 'node:events'
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads'
+import { keepTicksFast } from '../../../../sdk/kit/index.js'
 import { Intake } from '../intake.js'
 import { Load } from '../load.js'
 import { Router } from '../router.js'
@@ -11,6 +12,8 @@ import type { HubSide, ThreadData, ThreadDefinitions, ThreadSide } from './messa
 import { remoteHub } from './remote-hub.js'
 import { copySocket } from './socket.js'
 import { takingTurns } from './turns.js'
+
+keepTicksFast()
 
 const { definitions, isClustered, cells, place }: ThreadData = workerData
 const deadline = new AbortController()
