@@ -63,8 +63,8 @@ export interface SourceMembers<Settings> {
   refetcher?(table: string): (() => Promise<void>) | undefined
   /** By table id: the columns whose stored values would follow a rename under this configuration, each under its old name. */
   renames?(settings: Settings, resources: readonly Resource[]): Promise<Record<string, Record<string, string>>>
-  /** Warnings about those of `renames` that are only a guess. It is called before a change that takes a column from a table. */
-  renameWarnings?(settings: Settings, resources: readonly Resource[]): Promise<string[]>
+  /** Those of `renames` that are only a guess. While rows wait, a person must agree to them. It is called before the source switches. */
+  guessedRenames?(settings: Settings, resources: readonly Resource[]): Promise<Record<string, Record<string, string>>>
 }
 
 export interface SourceNote {

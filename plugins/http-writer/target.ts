@@ -1,8 +1,9 @@
 import { API_VERSION, columnValue, definePlugin, rejected, type Table, type Write } from '../../sdk/index.js'
 import { errorMessage, incompleteRow, type Redact, redactor, valueText } from '../../sdk/kit/index.js'
+import { deniesSuccess, fieldsOf } from '../http/common-fields.js'
 import { positionHeader } from '../http/headers.js'
 import { idempotencyKeyOf } from '../http/idempotency.js'
-import { parseJson } from '../http/json.js'
+import { parseJson, tryParseJson } from '../http/json.js'
 import { responseError, ruleFor, type StatusType, transportError } from '../http/response-classes.js'
 import { fixedUrlText } from '../http/templates.js'
 import { openClient, secureContextFor } from './client.js'
@@ -53,6 +54,10 @@ function pathRedactor(urlTemplate: string): Redact {
   return redactor([...fixed, ...fixed.flatMap((part) => part.split('/')).filter((segment) => segment.length >= 12)])
 }
 
+/** Slack and others refuse a request with a 200 whose body has `"ok": false`. An API may also echo that from the request. */
+const saysNo = (body: string): boolean =>
+  body.includes('false') && fieldsOf(tryParseJson(body) ?? null, 1).some(deniesSuccess)
+
 /** Lets an outbox table drive any API. */
 export const httpWriter = definePlugin({
   name: 'http-writer',
@@ -78,7 +83,7 @@ export const httpWriter = definePlugin({
       )
       return {
         // With `updatesKeys`, an outbox row whose key changes stays an Update, and is not sent again.
-        prepare: async () => ({ maxRows: 1, updatesKeys: true }),
+        prepare: async () => ({ maxRows: 1, updatesKeys: true, repeatsActions: true }),
 
         async write([write], { signal }) {
           if (write?.op !== 'Insert') return
@@ -93,6 +98,12 @@ export const httpWriter = definePlugin({
           } catch (error) {
             throw rejected(describeAttempt(request, errorMessage(error), hide))
           }
+          if (
+            statusType === 'OK' &&
+            saysNo(response.text()) &&
+            !saysNo(valueText(columnValue(write.after ?? {}, 'body') ?? ''))
+          )
+            throw responseError('rejected', response, describeAttempt(request, response, hide))
           if (statusType === 'CONTINUE') countPassedOver()
           if (statusType === 'OK' || statusType === 'CONTINUE') return { status: response.status }
           throw responseError(ruleFor(response.status).outbox, response, describeAttempt(request, response, hide))

@@ -33,7 +33,19 @@ export function isFilled(value: Json): boolean {
   return Boolean(value) && value !== '0'
 }
 
-export const reportsFailure = ({ name, value }: Field): boolean =>
-  (FAILURE.test(name) && isFilled(value)) ||
-  ((name === 'ok' || name === 'success') && value === false) ||
-  (name === 'status' && typeof value === 'string' && /^(error|fail(ed|ure)?)$/i.test(value))
+/** The field itself, or the first filled value within a list or an object. */
+export function firstValueIn(field: Field): Field {
+  const { path, value } = field
+  const members = Array.isArray(value) || isJsonObject(value) ? Object.entries<Json>(value) : []
+  const [key, inner] = members.find(([, member]) => isFilled(member)) ?? []
+  return key === undefined ? field : firstValueIn(fieldOf(`${path}.${key}`, key, inner ?? null))
+}
+
+export const deniesSuccess = ({ name, value }: Field): boolean =>
+  (name === 'ok' || name === 'success') && value === false
+
+export function reportsFailure(field: Field): boolean {
+  const { name, value } = field
+  const isFailedStatus = name === 'status' && typeof value === 'string' && /^(error|fail(ed|ure)?)$/i.test(value)
+  return deniesSuccess(field) || isFailedStatus || (FAILURE.test(name) && isFilled(value))
+}

@@ -31,6 +31,16 @@ export function parseJson(text: string): Json {
   return parseNatively(text, outline) ?? parseExactly(text, outline)
 }
 
+/** Undefined for text that isn't JSON. */
+export function tryParseJson(text: string): Json | undefined {
+  if (text === '') return undefined
+  try {
+    return parseJson(text)
+  } catch {
+    return undefined
+  }
+}
+
 function parseExactly(text: string, { keys }: Outline): Json {
   const json = parse(text, null, OPTIONS) as Json
   // The parser compares a duplicate key's values only by their members, so it takes `[1]` and `{"0":1}` for the same.

@@ -9,7 +9,7 @@ export interface HttpRequest {
   readonly body?: string | undefined
   /** The client never sends it again by itself. If it dies on a reused connection, the error's code is `DIED_ON_REUSE`. */
   readonly once?: boolean | undefined
-  /** Of a 2xx response only the status will be read, so another thread need not pass on the rest. */
+  /** Of a 2xx response with no body only the status will be read, so another thread need not pass on the rest. */
   readonly statusOnly?: boolean | undefined
 }
 

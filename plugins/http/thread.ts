@@ -24,7 +24,7 @@ parentPort?.on('message', ({ settings, port }: Opening) => {
       client.send({ origin, method, path, headers, body, once }, controller.signal).then(
         (response) => {
           const { status } = response
-          const isEnough = statusOnly && status >= 200 && status < 300
+          const isEnough = statusOnly && status >= 200 && status < 300 && response.size === 0
           reply(isEnough ? [id, status] : [id, status, response.headerLines(), response.text(), response.flaw()])
         },
         (error) => reply([id, undefined, error.code, errorMessage(error)]),

@@ -1,5 +1,5 @@
 /** Validates what a plugin's methods return, so that its author's mistake is named here and is no TypeError elsewhere. */
-import { type Agent, invalid, type Plugin, type Role, type Source, type Target } from '../../sdk/index.js'
+import { type Agent, invalid, type Plan, type Plugin, type Role, type Source, type Target } from '../../sdk/index.js'
 import { isRecord } from '../../sdk/kit/index.js'
 
 type Side = 'source' | 'target'
@@ -51,14 +51,20 @@ function checkedRole<A extends Agent, R extends Role<A>>(
 }
 
 function checkedTarget(plugin: string, target: Target): Target {
+  function checked(method: string, plan: Plan | undefined): Plan {
+    if (plan?.rowResults ? target.receipt : plan?.idSpace !== undefined)
+      throw violation(plugin, method, 'must not give "idSpace" without "rowResults", or that beside receipt().')
+    if (typeof plan?.maxRows === 'number' && plan.maxRows >= 1) return plan
+    throw violation(plugin, method, 'must return a plan with "maxRows" of 1 or more, such as { maxRows: 100 }.')
+  }
   return overriding(target, {
-    async prepare(...args) {
-      const plan = await target.prepare(...args)
-      if (plan?.rowResults ? target.receipt : plan?.idSpace !== undefined)
-        throw violation(plugin, 'prepare', 'must not give "idSpace" without "rowResults", or that beside receipt().')
-      if (typeof plan?.maxRows === 'number' && plan.maxRows >= 1) return plan
-      throw violation(plugin, 'prepare', 'must return a plan with "maxRows" of 1 or more, such as { maxRows: 100 }.')
-    },
+    prepare: async (...args) => checked('prepare', await target.prepare(...args)),
+    ...(target.prepareAll && {
+      async prepareAll(tables, lane) {
+        const plans = await target.prepareAll?.(tables, lane)
+        return tables.map((_, index) => checked('prepareAll', plans?.[index]))
+      },
+    }),
   })
 }
 

@@ -20,10 +20,8 @@ import type { Runtime } from '../runtime/runtime.js'
 import { laneNamesOf, leaseName, pausedKey } from '../runtime/target-lanes.js'
 import type { State } from '../store/state.js'
 import type { StoreEntry } from '../store/store.js'
-import { dataLossRisks } from './data-loss.js'
+import { dataLossRisks, type Renames, renamesUnder } from './data-loss.js'
 import { movedSourceRisks } from './moved-source.js'
-import { renameWarnings } from './rename-warnings.js'
-import { staleRowWarnings } from './stale-rows.js'
 import { Successors } from './successors.js'
 import { type SwitchContext, switchSources } from './switch-sources.js'
 import { type Candidate, type Resolved, validateCandidate } from './validate.js'
@@ -63,10 +61,15 @@ export async function applyChange(hub: ApplyContext, candidate: Candidate): Prom
     else if (changed) redefined.set(pipeline, changed)
   }
 
+  /** From the first look, since a source that has switched has made its guess. */
+  const guesses = new Map<Pipeline, Renames>()
   async function refuseLosses(): Promise<void> {
     for (const pipeline of consent.coversAll ? [] : [...next.keys(), ...leaving]) {
       const [before, after] = [was(pipeline)?.tables ?? {}, is(pipeline)?.tables ?? {}]
-      consent.add(await dataLossRisks(pipeline, next.get(pipeline), before, after))
+      const spec = next.get(pipeline)
+      const guessed = guesses.get(pipeline) ?? (await renamesUnder(pipeline, spec, before, after, 'guessedRenames'))
+      guesses.set(pipeline, guessed)
+      consent.add(await dataLossRisks(pipeline, spec, before, after, guessed))
     }
     consent.require()
   }
@@ -80,8 +83,6 @@ export async function applyChange(hub: ApplyContext, candidate: Candidate): Prom
       for (const [pipeline, spec] of consent.coversAll ? [] : next)
         consent.add(await movedSourceRisks({ runtime, hubId: state.hubId }, pipeline, was(pipeline), spec))
       await refuseLosses()
-      for (const [pipeline, spec] of next)
-        warnings.push(...(await renameWarnings(pipeline, spec, was(pipeline)?.tables, is(pipeline)?.tables)))
       // A lane that went on would send newer rows ahead of those that a new entity's endpoint is about to accept.
       await runtime.deadlines.each(touched, (pipeline, deadline) => pipeline.stopDelivering(deadline))
       await runtime.deadlines.each([...redefined], ([pipeline, changed], deadline) =>
@@ -117,7 +118,6 @@ export async function applyChange(hub: ApplyContext, candidate: Candidate): Prom
   for (const pipeline of leaving) warnings.push(...(await pipeline.destroy()))
   for (const pipeline of next.keys()) {
     warnings.push(...movedSourceWarnings(state.hubId, was(pipeline), pipeline.spec))
-    warnings.push(...staleRowWarnings(was(pipeline), pipeline.spec))
     await pipeline.deliver(newEgress || touched.includes(pipeline), touched.includes(pipeline))
     await pipeline.dropRemoved()
     if (candidate.isReload) pipeline.source.current?.dismissNotes?.()

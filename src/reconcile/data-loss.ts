@@ -1,17 +1,22 @@
 import type { Backlog, Cursor } from '../../sdk/index.js'
 import { errorMessage } from '../../sdk/kit/index.js'
 import type { Loss } from '../common/consent.js'
+import { namesReadBy } from '../common/expression-syntax.js'
 import type { AppliedPipeline } from '../config/applied.js'
 import { patternEntity } from '../config/patterns.js'
 import type { PipelineSpec } from '../config/setup.js'
 import { type EntityCheckpoint, readerName } from '../runtime/checkpoints.js'
-import { hasEntity, type Pipeline } from '../runtime/pipeline.js'
+import { originsOf, ruleFor } from '../runtime/mapping-changes.js'
+import { entityIn, hasEntity, type Pipeline } from '../runtime/pipeline.js'
 import { retainedRowLosses } from '../runtime/retained-rows.js'
 
 interface BacklogCheck {
   readonly cursor: Cursor
   describe(backlog: Backlog): Loss | undefined
 }
+
+/** By table: each new name of a column under its old one. */
+export type Renames = Record<string, Record<string, string>>
 
 interface KnownEntity {
   readonly reader: string
@@ -45,6 +50,7 @@ export async function dataLossRisks(
   next: PipelineSpec | undefined,
   before: AppliedPipeline['tables'],
   after: AppliedPipeline['tables'],
+  guessed: Renames,
 ): Promise<Loss[]> {
   const vanishing = Object.keys(before).filter((table) => !after[table])
   const { name } = pipeline.spec
@@ -61,7 +67,7 @@ export async function dataLossRisks(
     return gone.length > 0 && hasEntity(next, reader, id) ? [{ reader, id, what: removing(gone, state.table) }] : []
   })
   const shrinking = Object.keys(before).filter((table) => goneFrom(table).length > 0)
-  const renames = shrinking.length > 0 && next ? await followedRenames(pipeline, next) : {}
+  const renames = await renamesUnder(pipeline, next, before, after, 'renames')
   const unfollowed = shrinking.flatMap((table): BacklogCheck[] => {
     const gone = goneFrom(table).filter((column) => !Object.hasOwn(renames[table] ?? {}, column))
     const followed = Object.values(renames[table] ?? {})
@@ -72,8 +78,15 @@ export async function dataLossRisks(
       const lost = gone.filter((column) => mayBeRenamed || (entity?.state.mapped?.inputs.includes(column) ?? true))
       const cursor = { reader: entity?.reader ?? '', table, position: entity?.state.position ?? '' }
       const waiting = entity ? `They wait for ${entity.id} in ${laneOf(name, entity.reader)}.` : `They wait in ${name}.`
-      const describe = undelivered((rows) => `${removing(lost, table)} would lose the values of ${rows}. ${waiting}`)
-      return lost.length > 0 ? [{ cursor, describe }] : []
+      const losing = (rows: string): string => `${removing(lost, table)} would lose the values of ${rows}. ${waiting}`
+      const guesses = Object.entries(guessed[table] ?? {})
+        .filter(([old, now]) => !entity || !continues(next, entity, old, now))
+        .map(
+          ([old, now]) =>
+            (rows: string) =>
+              `In ${table}, "${now}" takes the place and type of "${old}", which may be a rename or a new value. The values of "${old}" in ${rows} would be delivered as "${now}". ${waiting}`,
+        )
+      return [...(lost.length > 0 ? [losing] : []), ...guesses].map((one) => ({ cursor, describe: undelivered(one) }))
     })
   })
 
@@ -161,13 +174,32 @@ async function lossesInBacklog(
   }
 }
 
-/** A source that can't be opened follows none, and the check of its backlog then reports why. */
-async function followedRenames(
+/** Whether the entity's new rules make a column from `now` that they made from `old`. A person has then said that the two are one. */
+function continues(
+  next: PipelineSpec | undefined,
+  { reader, id, state }: KnownEntity,
+  old: string,
+  now: string,
+): boolean {
+  const spec = entityIn(next, reader, id)
+  return Object.entries(state.mapped?.outputs ?? {}).some(
+    ([column, output]) =>
+      spec && originsOf(output).includes(old) && namesReadBy(ruleFor(spec, column)).includes(now.toLowerCase()),
+  )
+}
+
+/** Asks the source only if a table loses a column. One that can't be opened follows none, and the check of its backlog then reports why. */
+export async function renamesUnder(
   pipeline: Pipeline,
-  { source }: PipelineSpec,
-): Promise<Record<string, Record<string, string>>> {
+  next: PipelineSpec | undefined,
+  before: AppliedPipeline['tables'],
+  after: AppliedPipeline['tables'],
+  which: 'renames' | 'guessedRenames',
+): Promise<Renames> {
+  const shrinks = Object.entries(after).some(([table, columns]) => before[table]?.some((old) => !columns.includes(old)))
+  if (!next || !shrinks) return {}
   const open = await pipeline.source.get().catch(() => undefined)
-  return (await open?.renames?.(source.settings, source.resources)) ?? {}
+  return (await open?.[which]?.(next.source.settings, next.source.resources)) ?? {}
 }
 
 /**

@@ -5,7 +5,10 @@ import type { EntitySpec } from '../config/setup.js'
 import type { Mapper } from '../mapping/mapper.js'
 import type { Divergence } from './checkpoints.js'
 
-type Effect = SilentChange['effects'][number]
+export type Effect = SilentChange['effects'][number]
+
+/** A change to the mapping moves no row in or out of the filter, unless its `effects` say so. */
+export type Noticed = SilentChange & { readonly ofMapping?: boolean }
 
 export const ALL_EFFECTS: readonly Effect[] = ['removed', 'added', 'altered']
 /** A table that is truncated every minute must not grow its checkpoint. */
@@ -19,8 +22,8 @@ export interface Abilities {
 }
 
 /** The effects that reach the target through this entity. */
-function effectsOn(entity: EntitySpec, mapper: Mapper, { effects, column }: SilentChange): Effect[] {
-  const selects = column === undefined ? entity.filter.length > 0 : mapper.selectors.includes(column)
+function effectsOn(entity: EntitySpec, mapper: Mapper, { effects, column, ofMapping }: Noticed): Effect[] {
+  const selects = column === undefined ? entity.filter.length > 0 && !ofMapping : mapper.selectors.includes(column)
   if (column !== undefined && !selects && !mapper.inputs.includes(column)) return []
   const operations = { removed: 'Delete', added: 'Insert', altered: 'Update' } as const
   return (selects && effects.includes('altered') ? ALL_EFFECTS : effects).filter(
@@ -32,7 +35,7 @@ function effectsOn(entity: EntitySpec, mapper: Mapper, { effects, column }: Sile
 export function assess(
   entity: EntitySpec,
   mapper: Mapper,
-  changes: readonly SilentChange[],
+  changes: readonly Noticed[],
   { compares, copies }: Abilities,
 ): { repairCauses: string[]; divergences: Divergence[] } {
   const repairable = { removed: compares && !entity.sharesTable, added: compares && entity.snapshot, altered: compares }

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util'
 import { errorKind, type Host, type Listener, type Source } from '../../sdk/index.js'
 import { errorMessage, oneAtATime } from '../../sdk/kit/index.js'
 import { ConfigError } from '../config/document.js'
-import { type PipelineSpec, pipelineKey, type TargetSpec } from '../config/setup.js'
+import { type EntitySpec, type PipelineSpec, pipelineKey, type TargetSpec } from '../config/setup.js'
 import { noSnapshots } from '../config/shared-tables.js'
 import { ownerOf } from '../config/stored.js'
 import type { ParkedEntry } from '../delivery/parking.js'
@@ -305,8 +305,12 @@ export class Pipeline {
 /** Begins a pipeline's keys in the store. */
 export const pipelinePrefix = (key: string): string => `pipeline/${key}/`
 
-export function hasEntity(spec: PipelineSpec | undefined, reader: string, id: string): boolean {
-  return (spec?.targets ?? []).some(({ name, entities }) =>
-    entities.some((entity) => entity.id === id && readerName(name, entity.lane) === reader),
-  )
+export function entityIn(spec: PipelineSpec | undefined, reader: string, id: string): EntitySpec | undefined {
+  for (const { name, entities } of spec?.targets ?? []) {
+    const found = entities.find((entity) => entity.id === id && readerName(name, entity.lane) === reader)
+    if (found) return found
+  }
+  return undefined
 }
+
+export const hasEntity = (...place: Parameters<typeof entityIn>): boolean => entityIn(...place) !== undefined

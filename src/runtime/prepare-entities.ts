@@ -14,8 +14,8 @@ import {
   exposedColumns,
   lostColumns,
   mappingChanges,
-  narrowedFilter,
   recordOf,
+  sentRowChanges,
 } from './mapping-changes.js'
 
 interface LaneSpec {
@@ -32,6 +32,8 @@ export interface Preparation {
   readonly checkpoints: LaneCheckpoint
   /** The source has snapshots. */
   readonly copies: boolean
+  /** Whether a table of such a source has any row now. */
+  hasRows(table: TableId): Promise<boolean>
   /** The source tells a renamed column from a dropped one. */
   readonly reviews: boolean
   /** Set by a source that has none, for the tables that it can fetch again. */
@@ -113,11 +115,11 @@ export async function prepareEntities(lane: LaneSpec, preparation: Preparation):
   for (const { entity, checkpoint, from, pending, unplaced, mapper } of checked) {
     const compares = copies && target.comparer !== undefined && mapper.output.key.length > 0
     const record = recordOf(entity, mapper, from)
-    const own = compares
-      ? mappingChanges(checkpoint, record, mapper, occupied.has(entity))
-      : copies
-        ? narrowedFilter(entity, checkpoint)
-        : []
+    const resends = copies && !destinations.get(entity.id)?.plan.repeatsActions
+    const sent = resends && !compares ? sentRowChanges(entity, checkpoint, record, mapper) : []
+    // An empty table has no row that could be missing or out of date.
+    const isStale = sent.length > 0 && (await preparation.hasRows(entity.source))
+    const own = compares ? mappingChanges(checkpoint, record, mapper, occupied.has(entity)) : isStale ? sent : []
     const refetch = target.comparer && preparation.refetcher?.(entity.source)
     if (refetch && mappingChanges(checkpoint, record, mapper, false).length > 0) await refetch()
     // A copy that has yet to begin brings all that is missing or different.
@@ -130,7 +132,7 @@ export async function prepareEntities(lane: LaneSpec, preparation: Preparation):
     )
     const { repairCauses, divergences } = assess(entity, mapper, [...(checkpoint.noticed ?? []), ...changes], {
       compares: compares && mapper.unverifiable === undefined,
-      copies,
+      copies: resends,
     })
     const unfit =
       pending.length > 0

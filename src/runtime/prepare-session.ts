@@ -51,6 +51,10 @@ export async function prepareSession(
     target,
     checkpoints: checkpoint,
     copies,
+    async hasRows(table) {
+      for await (const { rows } of source.snapshot?.(table, undefined, stop) ?? []) if (rows.length > 0) return true
+      return false
+    },
     refetcher,
     reviews: source.review !== undefined,
     whenGone: (gone) => new TargetReplaced(gone, 'table', remedies),

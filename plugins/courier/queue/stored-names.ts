@@ -50,13 +50,9 @@ export class StoredNames {
   }
 
   /** A binding that replaces another of its type looks just like a rename, and only a person can tell. It changes nothing. */
-  async renameWarnings(served: readonly Served[]): Promise<string[]> {
-    return (await this.#layouts(served)).flatMap(({ table, was, is }) =>
-      guessedRenames(was, is).map(
-        ([old, name]) =>
-          `In ${table}, "${name}" has the place and type of "${old}", so it counts as a rename: any queued values of "${old}" are delivered as "${name}". If it is another value, correct those rows in the targets. A new binding with an "id" of its own never counts as a rename.`,
-      ),
-    )
+  async guessedRenames(served: readonly Served[]): Promise<Record<TableId, Record<string, string>>> {
+    const layouts = await this.#layouts(served)
+    return Object.fromEntries(layouts.map(({ table, was, is }) => [table, Object.fromEntries(guessedRenames(was, is))]))
   }
 
   /**

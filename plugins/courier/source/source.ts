@@ -114,7 +114,7 @@ export const httpSource: SourceRole<SourceSettings, typeof sourceSettingsSchema>
       changes: (from, signal) => names.present(storage.changes(from, signal)),
       refetcher: (table) => pollers.refetcher(served, table),
       renames: (next, resources) => names.renames(servedBy(next, resources)),
-      renameWarnings: (next, resources) => names.renameWarnings(servedBy(next, resources)),
+      guessedRenames: (next, resources) => names.guessedRenames(servedBy(next, resources)),
       commit: (all) => queue.commit(all),
       backlog: (cursors) => retention.backlog(cursors),
       peek: (cursor, signal) => names.present(queue.peek(cursor, signal)),

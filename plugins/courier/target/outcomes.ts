@@ -1,11 +1,12 @@
 /** Decides what a response means for each row of its request. It is pure, so a stored response can be read again. */
 import type { Operation } from '../../../sdk/index.js'
-import { isJsonObject, type Json } from '../../http/json.js'
+import { type Field, firstValueIn } from '../../http/common-fields.js'
+import { isJsonObject, type Json, jsonText } from '../../http/json.js'
 import type { HttpResponse } from '../../http/messages.js'
 import type { ResponseClass } from '../../http/response-classes.js'
 import type { OutboundEndpoint } from '../definitions/outbound.js'
 import { type BatchShape, remoteIdOf } from '../definitions/request-shape.js'
-import { compileFailureSign } from './batch-failures.js'
+import { compileFailureSigns } from './failure-signs.js'
 import { compileReadId, idText } from './remote-id.js'
 import { type Content, compileRules, contentOf, defaultClass, ItemContent, responseField } from './response-rules.js'
 
@@ -46,6 +47,13 @@ const NO_RESULTS =
 const reportedIn = (field: string, status: number): string =>
   `Its "${field}" reports a failure. ${NO_RESULTS} If that field never means a failed row, add { status: ${status}, outcome: delivered } to the endpoint's "answers".`
 
+/** The rule that it advises names the value, since the field may also be there, empty, after a success. */
+function reportedFor(sign: Field, status: number): string {
+  const { path, value } = firstValueIn(sign)
+  const rule = `{ status: ${status}, field: ${JSON.stringify(path)}, equals: ${jsonText(value)}, outcome: rejected }`
+  return `Its "${sign.path}" reports a failure. If the row was not written, add ${rule} to the endpoint's "answers". If that field never means so, add { status: ${status}, outcome: delivered }.`
+}
+
 const OTHER_IDS =
   'It shows ids that are not the rows\' keys, so Updates and Deletes would miss the records. Add "batch.results" and "remoteId: { field: id }", and this response is read again. If the API\'s paths do take the key, add "remoteId: false".'
 
@@ -60,7 +68,7 @@ function showsOtherIds({ rows }: Sent, content: Content): boolean {
   return ids.some((id) => id !== undefined && !keys.has(id.toLowerCase()))
 }
 
-/** Whether any 2xx delivers a row that goes alone, whatever else the response says. */
+/** Whether a 2xx with no body delivers a row that goes alone, whatever its headers say. */
 export const goesByStatus = (endpoint: OutboundEndpoint): boolean =>
   endpoint.answers.length === 0 && compileReadId(endpoint) === undefined
 
@@ -69,7 +77,7 @@ export function compileOutcomes(endpoint: OutboundEndpoint): (sent: Sent, respon
   const readId = compileReadId(endpoint)
   const { results } = endpoint.batch ?? {}
   const readResults = results && compileResults(results, remoteIdOf(endpoint)?.field)
-  const failureSign = compileFailureSign(endpoint)
+  const signs = compileFailureSigns(endpoint)
 
   function whole({ method, isBatch, rows }: Sent, content: Content): Outcome {
     const { status } = content
@@ -79,9 +87,11 @@ export function compileOutcomes(endpoint: OutboundEndpoint): (sent: Sent, respon
     if (ruled) return { class: ruled, status }
     if (isBatch && !results && status < 300) {
       if (status === 207) return { class: 'unreadable', status, problem: NO_RESULTS }
-      const sign = failureSign(content.json() ?? null, rows.length)
+      const sign = signs.ofBatch(content.json() ?? null, rows.length)
       if (sign) return { class: 'unreadable', status, problem: reportedIn(sign.slice(0, 100), status) }
     }
+    const failure = !isBatch && status < 300 ? signs.ofRow(content) : undefined
+    if (failure) return { class: 'unreadable', status, problem: reportedFor(failure, status) }
     // A 404 to a list of ids doesn't say that every one of them is gone.
     const presumed = status === 404
     return { class: defaultClass(status, method === 'DELETE' && !isBatch), status, missing: presumed, presumed }

@@ -1,4 +1,4 @@
-import { fieldReader, isJsonObject, type Json, jsonText, parseJson, plainText } from '../../http/json.js'
+import { fieldReader, isJsonObject, type Json, jsonText, plainText, tryParseJson } from '../../http/json.js'
 import type { HttpResponse } from '../../http/messages.js'
 import { type ResponseClass, ruleFor } from '../../http/response-classes.js'
 import { WHOLE_BODY } from '../definitions/common.js'
@@ -30,7 +30,7 @@ class ResponseContent implements Content {
   }
 
   json(): Json | undefined {
-    this.#parsed ??= { json: tryParse(this.text()) }
+    this.#parsed ??= { json: tryParseJson(this.text()) }
     return this.#parsed.json
   }
 
@@ -61,15 +61,6 @@ export class ItemContent implements Content {
   }
 
   flaw(): undefined {}
-}
-
-function tryParse(text: string): Json | undefined {
-  if (text === '') return undefined
-  try {
-    return parseJson(text)
-  } catch {
-    return undefined
-  }
 }
 
 /** As `fieldReader`. `$` or no name is the whole value, and a step of `*` is an object's first field. */

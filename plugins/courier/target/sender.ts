@@ -113,7 +113,8 @@ export class Sender {
   }
 
   write(writes: readonly Write[], context: WriteContext, unread: UnreadResponses): Promise<Written> {
-    const isPlain = writes.length === 1 && !this.plan.rowResults && unread.isEmpty
+    const isOnTrial = this.#compiled.deleteRoute?.hasWorked === false && writes[0]?.op === 'Delete'
+    const isPlain = writes.length === 1 && !this.plan.rowResults && unread.isEmpty && !isOnTrial
     return isPlain ? this.#writeOne(writes, context, unread) : this.#attempt(writes, context, unread)
   }
 

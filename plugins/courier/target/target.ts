@@ -70,7 +70,11 @@ export const httpTarget: TargetRole<TargetSettings, typeof targetSettingsSchema>
         const api = apis.get(called.id) ?? opened
         apis.set(called.id, api)
         await api.checkEgress()
-        const sender = new Sender(endpoint, api, await DeleteRoute.load(endpoint, api.baseUrl, host.vault))
+        const sender = new Sender(
+          endpoint,
+          api,
+          await DeleteRoute.load(endpoint, called.endpoints, api.baseUrl, host.vault),
+        )
         await claimInsertRoute(endpoint, api.baseUrl, defined, host.vault)
         // Read anew each time, since another node may have run the lane meanwhile.
         const unread = await UnreadResponses.load(host.vault, scopeOf(endpoint, api))

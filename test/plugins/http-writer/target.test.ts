@@ -82,3 +82,28 @@ test('a key in the path of the URL shows in no error, also when the API echoes i
     .catch((thrown) => thrown)
   expect(error.message).toBe(`POST ${api.url}********42******** returned 500: No hook ******** at ********42********`)
 })
+
+test('a 200 that says "ok": false rejects its row, and a changed rule asks for no request again', async () => {
+  const api = await startApi(({ url, body }) => ({ body: url === '/echo' ? body : { ok: url === '/good' } }))
+  const dir = tempDir()
+  sql(join(dir, 'source.db'), 'CREATE TABLE outbox (id INTEGER PRIMARY KEY, keys TEXT, body TEXT)')
+  sql(
+    join(dir, 'source.db'),
+    `INSERT INTO outbox VALUES (1, '{"to":"good"}', '{}'), (2, '{"to":"bad"}', '{}'), (3, '{"to":"echo"}', '{"ok":false}')`,
+  )
+  const config = (columns) =>
+    onePipeline(sqliteSource(), [
+      {
+        name: 'api',
+        plugin: 'http-writer',
+        config: { urlTemplate: `${api.url}/\${to}`, verb: 'post' },
+        delivery: { ...QUICK, onRejected: 'park' },
+        entities: [{ source: 'main.outbox', target: 'http.operations', columns }],
+      },
+    ])
+  const hub = await startHub(config(undefined), { dir })
+  await hub.drained()
+  expect(await hub.parked()).toMatchObject([{ key: { id: '2' }, reason: expect.stringContaining('{"ok":false}') }])
+  await (await hub.restart(config({ body: { apply: ['lower'] } }))).drained()
+  expect(api.calls).toHaveLength(3)
+})

@@ -22,6 +22,22 @@ describe.skipIf(lacksPostgres('PostgreSQL as a target'))('PostgreSQL as a target
     await hub.expectEqual()
   })
 
+  test('in a batch that spans many tables, only the row that breaks a constraint is parked, with its own error', async () => {
+    const names = Array.from({ length: 20 }, (_, index) => `t${index}`)
+    const schema = names.map((name) => `CREATE TABLE ${name} (id int PRIMARY KEY, n int)`).join(';')
+    const source = await server.database(schema)
+    const target = await server.database(`${schema}; ALTER TABLE t7 ADD CONSTRAINT small CHECK (n < 2)`)
+    const db = postgresTarget(target, [{ source: 'public.*', target: 'public.*' }], {
+      delivery: { onRejected: 'park' },
+    })
+    const hub = await startHub(onePipeline(postgresSource(source), [db]))
+    await hub.drained()
+    await source.query(names.map((name) => `INSERT INTO ${name} VALUES (1, 1), (2, 2)`).join(';'))
+    const count = `SELECT (${names.map((name) => `(SELECT count(*) FROM ${name})`).join(' + ')})::text AS rows`
+    await expect.poll(() => target.query(count)).toEqual([{ rows: '39' }])
+    expect(await hub.parked('db')).toMatchObject([{ table: 'public.t7', reason: expect.stringContaining('"small"') }])
+  })
+
   test('a change of key with a lower version is passed over', async () => {
     const schema = 'CREATE TABLE t (id int PRIMARY KEY, v int)'
     const [source, target] = [await server.database(schema), await server.database(schema)]

@@ -19,8 +19,13 @@ test.each([
 ])('rows that no entity reads yet follow a binding that keeps %s, across a restart', async (kept, was, is) => {
   const first = await startHub(orders([was]))
   await first.send('POST', '/shop/orders/1', { note: 'old' })
-  const guess = expect.stringContaining('queued values of "note" are delivered as "comment"')
-  expect(await first.hub.reload({ config: orders([is]) })).toEqual(kept === 'its place' ? [guess] : [])
+  const refusal = await first.hub.reload({ config: orders([is]) }).catch((error) => error)
+  expect(refusal.message).toEqual(
+    kept === 'its place'
+      ? expect.stringContaining('"note" in 1 undelivered row would be delivered as "comment"')
+      : undefined,
+  )
+  if (refusal.consent) await first.hub.reload({ config: orders([is]), force: refusal.consent })
   await first.send('POST', '/shop/orders/2', { note: 'new', comment: 'new' })
   const { dir, drained } = await first.restart(orders([is], entity()))
   await drained()
@@ -37,6 +42,19 @@ test.each([
   const { dir, drained } = await first.restart(orders([is], entity()))
   await drained()
   expect(rowsIn(dir)).toMatchObject([{ [name]: 'old' }])
+})
+
+test('a binding replaces another of its type with no question once the rows are delivered', async () => {
+  const { hub, send, admin, dir, drained } = await startHub(orders([NOTE], entity()))
+  await drained()
+  await admin('POST', '/pipelines/p/agents/db/pause')
+  await send('POST', '/shop/orders/1', { note: 'old' })
+  const config = orders([{ ...NOTE, name: 'email' }], entity({ id: 'id', note: null }))
+  await expect(hub.reload({ config })).rejects.toThrow('Let those rows be delivered first')
+  await admin('POST', '/pipelines/p/agents/db/resume')
+  await drained()
+  await hub.reload({ config })
+  expect(rowsIn(dir)).toMatchObject([{ note: 'old' }])
 })
 
 test('a new binding that takes a renamed one’s name gets none of its values', async () => {

@@ -259,6 +259,7 @@ test('an endpoint that only deletes gets only Deletes, unless the entity lists i
     routes: undefined,
     remoteId: undefined,
     bindings: [{ name: 'id', location: 'PATH' }],
+    answers: [{ status: 404, outcome: 'missing' }],
   }
   const hub = await startHub(configOf(crm, { endpoint }), { dir })
   await hub.drained()

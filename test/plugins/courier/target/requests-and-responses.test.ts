@@ -1,5 +1,6 @@
 import { brotliCompressSync, deflateRawSync, deflateSync, gzipSync } from 'node:zlib'
 import { expect, onTestFinished, test, vi } from 'vitest'
+import { parse } from 'yaml'
 import courier from '../../../../plugins/courier/index.js'
 import { retryAfterMs } from '../../../../plugins/http/headers.js'
 import { MemoryHost } from '../../../../sdk/testing/index.js'
@@ -126,4 +127,41 @@ test('forms and queries nest, repeat and list', async () => {
     '/rows/1?tag=a&tag=b&ids=1,2',
     'metadata[plan]=pro&items[0][price]=1.50&note=',
   ])
+})
+
+test.each([
+  [{ ok: false, error: 'channel_not_found' }],
+  [{ Status: 'FAILED' }],
+  [{ data: null, errors: [{ message: 'No "id".' }] }],
+  [{ error: { code: 17 } }],
+])('a 200 with %j stops its row, and each printed rule decides it', async (body) => {
+  for (const outcome of ['rejected', 'delivered']) {
+    const { write, api } = await writer(() => ({ body }))
+    const { message } = await write({})
+    expect([(await write({})).message, api.calls.length]).toEqual([expect.stringContaining('not sent again'), 1])
+    const rules = [...message.matchAll(/add (\{ status: 200.*?outcome: \w+ \})/g)].map(([, rule]) => parse(rule))
+    const result = await write({ answers: rules.filter((rule) => rule.outcome === outcome) })
+    expect([result.kind ?? result, api.calls.length]).toEqual([outcome, outcome === 'rejected' ? 2 : 1])
+  }
+})
+
+test.each([[{ ok: true, error: null, errors: [], failed: false }], [{ id: '1', status: 'failed' }], ['No error.']])(
+  'a 200 with %j, which reports no failure or echoes a binding, delivers its row',
+  async (body) => {
+    const { write } = await writer(() => ({ body }))
+    expect(await write({ bindings: [ID, 'status'] }, { after: { id: '1', status: 'failed' } })).toBe('delivered')
+  },
+)
+
+test('a 404 delivers a Delete only on the path of Updates, or once its own route has deleted a record', async () => {
+  const { write } = await writer(({ url }) => (url === '/old/2' ? 204 : 404))
+  const remove = (pathTemplate, id, more) =>
+    write(
+      { httpVerb: 'PUT', routes: { Delete: { httpVerb: 'DELETE', pathTemplate } }, ...more },
+      { op: 'Delete', after: undefined, before: { id } },
+    )
+  expect(await remove('/rows/{id}', '1')).toBe('delivered')
+  expect(await remove('/old/{id}', '1')).toMatchObject({ kind: 'rejected', message: /has never deleted a record/ })
+  expect([await remove('/old/{id}', '2'), await remove('/old/{id}', '1')]).toEqual(['delivered', 'delivered'])
+  expect(await remove('/row/{id}', '1', { answers: [{ status: 404, outcome: 'missing' }] })).toBe('delivered')
 })

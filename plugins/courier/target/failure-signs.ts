@@ -2,20 +2,33 @@ import { type Field, fieldsOf, isFilled, looseName, numberIn, reportsFailure } f
 import { isJsonObject, type Json } from '../../http/json.js'
 import { wireName } from '../definitions/common.js'
 import type { OutboundEndpoint } from '../definitions/outbound.js'
+import type { Content } from './response-rules.js'
 
 const FAILED_ITEMS = /^(num)?(failed|failures?|rejected)(records?|items?|rows?)?(count)?$|^(errorcount|numerrors)$/
 
 const hasErrorStatus = ({ name, value }: Field): boolean =>
   /^status(code)?$/.test(name) && numberIn(value) >= 400 && numberIn(value) < 600
 
+/** A response with none of these words reports no failure, and needn't be parsed. */
+const MAY_REPORT = /error|fail|false/i
+
+interface FailureSigns {
+  ofRow(content: Content): Field | undefined
+  /** `count` is how many rows were sent. */
+  ofBatch(body: Json, count: number): string | undefined
+}
+
 /**
- * Many APIs return 200 for a batch in which some items failed. Returns a function that gives the field which says so, in a
- * response to `count` rows. A field with a binding's name doesn't count in a list, since the API may be echoing the records.
+ * Many APIs return 200 for a request that failed, or a batch in which some items did. These functions give the field which says
+ * so. One with a binding's name doesn't count where the API may be echoing a record.
  */
-export function compileFailureSign({ bindings }: OutboundEndpoint): (body: Json, count: number) => string | undefined {
+export function compileFailureSigns({ bindings }: OutboundEndpoint): FailureSigns {
   const sent = new Set(bindings.flatMap((bound) => wireName(bound).split('.').map(looseName)))
-  const failsItem = (field: Field): boolean => !sent.has(field.name) && (reportsFailure(field) || hasErrorStatus(field))
-  return (body, count) => {
+  const failsRow = (field: Field): boolean => !sent.has(field.name) && reportsFailure(field)
+  const failsItem = (field: Field): boolean => failsRow(field) || (!sent.has(field.name) && hasErrorStatus(field))
+  const ofRow = (content: Content): Field | undefined =>
+    MAY_REPORT.test(content.text()) ? fieldsOf(content.json() ?? null, 1).find(failsRow) : undefined
+  const ofBatch = (body: Json, count: number): string | undefined => {
     const overall = fieldsOf(body, 1).find(
       (field) => reportsFailure(field) || (FAILED_ITEMS.test(field.name) && isFilled(field.value)),
     )
@@ -28,4 +41,5 @@ export function compileFailureSign({ bindings }: OutboundEndpoint): (body: Json,
       .flatMap((item) => fieldsOf(item, 1))
       .find(failsItem)?.path
   }
+  return { ofRow, ofBatch }
 }
