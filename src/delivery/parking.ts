@@ -1,4 +1,5 @@
 import type { Change, Position, Row } from '../../sdk/index.js'
+import { allEnded } from '../../sdk/kit/index.js'
 import { fromJson, toJson } from '../common/json-values.js'
 import type { Store } from '../store/store.js'
 import { type Job, keysOf } from './job.js'
@@ -223,13 +224,18 @@ export class Parking {
   }
 
   async update(numbers: readonly number[], patch: Patch): Promise<void> {
-    for (let start = 0; start < numbers.length; start += READ_AT_ONCE) {
-      const found = await Promise.all(
-        numbers.slice(start, start + READ_AT_ONCE).map((n) => this.store.get<StoredEntry>(this.#key(n))),
-      )
-      const rows = found.flatMap((stored) => (stored ? [{ ...stored, ...patch }] : []))
+    const read = (start: number): Promise<(StoredEntry | undefined)[]> =>
+      Promise.all(numbers.slice(start, start + READ_AT_ONCE).map((n) => this.store.get<StoredEntry>(this.#key(n))))
+    const write = async (rows: readonly StoredEntry[]): Promise<void> => {
       await this.#write(rows.map((row) => [this.#key(row.number), row]))
       for (const { change: _change, ...entry } of rows) this.#entries.set(entry.number, entry)
+    }
+    // The next rows are read while the disk works.
+    for (let [found, start] = [await read(0), READ_AT_ONCE]; found.length > 0; start += READ_AT_ONCE) {
+      const written = write(found.flatMap((stored) => (stored ? Object.assign(stored, patch) : [])))
+      const next = read(start)
+      await allEnded<unknown>([written, next])
+      found = await next
     }
   }
 

@@ -24,7 +24,7 @@ export function relate(
       writers.forEach(visit)
       return { column, table, idSpace: parent.plan.idSpace, keySpace: spaces.get(parent) ?? '', mapper: parent.mapper }
     })
-    related.set(own.entity, { ...own, keySpace: spaces.get(own), ...(parents.length > 0 && { parents }) })
+    related.set(own.entity, { keySpace: spaces.get(own), parents: parents.length > 0 ? parents : undefined, ...own })
   }
   all.forEach(visit)
   return related

@@ -8,7 +8,18 @@ export const ENTRY_CHARACTERS = 128 << 10
 /** `numbered` rows get their sequence as `_seq` when they are read. */
 export type StoredRow = [sequence: number, op: Operation, row: Record<string, Row[string]>, numbered?: 1]
 
-export const positionOf = (sequence: number): Position => String(sequence).padStart(16, '0')
+const LOW = 1e6
+let high = { value: 0, text: '' }
+
+/** As `String`, which is slow for a number this large. Most sequences differ from the last one only in their low digits. */
+export function digitsOf(sequence: number): string {
+  const low = sequence % LOW
+  if (sequence < LOW || !Number.isSafeInteger(sequence)) return String(sequence)
+  if (sequence - low !== high.value) high = { value: sequence - low, text: String((sequence - low) / LOW) }
+  return high.text + String(LOW + low).slice(1)
+}
+
+export const positionOf = (sequence: number): Position => digitsOf(sequence).padStart(16, '0')
 
 /** No sequence is below the clock in microseconds when its row is stored, so a sequence tells when its row was accepted. */
 export const sequenceAt = (ms: number): number => Math.floor(ms * 1000)

@@ -4,7 +4,7 @@ import { errorMessage } from '../../../sdk/kit/index.js'
 import { endOfTick } from '../../http/tick.js'
 import { QueueRefusal, STORAGE_UNAVAILABLE } from '../queue/limits.js'
 import type { Accepted } from '../queue/queue.js'
-import { encodeRow } from '../queue/rows.js'
+import { digitsOf, encodeRow } from '../queue/rows.js'
 import { type Names, renamed } from '../queue/stored-names.js'
 import { Bearers } from './bearers.js'
 import { type BoundRow, refusesMask } from './bind.js'
@@ -96,7 +96,7 @@ export class Intake {
       if (differs) throw KEY_REUSED
       if (state.signedFor && state.digest) this.reports.signedAccepted(state.signedFor, state.digest)
       if (state.reply) return this.responses.reply(response, state.reply, state.endpoint?.table)
-      const body = state.endpoint?.bulk ? `{"sequence":${sequence},"count":${count}}` : `{"sequence":${sequence}}`
+      const body = `{"sequence":${digitsOf(sequence)}${state.endpoint?.bulk ? `,"count":${count}` : ''}}`
       this.responses.send(response, 202, body, state.endpoint?.table)
     } catch (error) {
       const problem = this.#asProblem(error)

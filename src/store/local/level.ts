@@ -33,8 +33,10 @@ const CUT_SHORT = /\.ldb: Invalid argument/
 const KEPT_READ_BYTES = 16 << 10
 const FORMAT_KEY = '~format'
 const NOTHING = new Uint8Array()
+/** Twice LevelDB's default, which halves the work of merging tables when keys are random, as dedupe keys are. */
+const LOG_BYTES = 8 << 20
 /** More writes than LevelDB's log can hold, which is the only place where it drops some and goes on. */
-const RECENT_WRITES = 2 ** 18
+const RECENT_WRITES = LOG_BYTES / 16
 const markerKey = (write: number): string => `~write/${String(write).padStart(16, '0')}`
 const markerNumber = (key: string): number => Number(key.slice(-16))
 
@@ -66,7 +68,7 @@ export class SafeLevel implements Database {
   private constructor(path: string) {
     this.#path = path
     this.#writeCounter = openSync(join(path, 'WRITES'), constants.O_RDWR | constants.O_CREAT, 0o600)
-    this.#level = new ClassicLevel(path, { ...ENCODINGS, createIfMissing: false })
+    this.#level = new ClassicLevel(path, { ...ENCODINGS, createIfMissing: false, writeBufferSize: LOG_BYTES })
   }
 
   /** Opens the database in `folder`, making it if there is no such folder. */

@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { Queue } from '../../../plugins/courier/queue/queue.js'
-import { encodeRow, positionOf } from '../../../plugins/courier/queue/rows.js'
+import { digitsOf, encodeRow, positionOf } from '../../../plugins/courier/queue/rows.js'
 import { MemoryHost } from '../../../sdk/testing/index.js'
 import { seeded, until } from '../../support/basics.js'
 import { clusterAccess } from '../../support/cluster.js'
@@ -299,4 +299,10 @@ describe.skipIf(lacksPostgres("a cluster's queue"))('the queue in a cluster', ()
     await queues[0].append('s.0', rowsOf('after its return'))
     expect((await read(queues[0], [at('s.0')], 1))[0][2]).toBe('after its return')
   })
+})
+
+test('a sequence is written as String would write it', () => {
+  const sequences = [0, 7, 999_999, 1e6, 1_000_001, 1_798_761_600_999_999, 1_798_761_601_000_000, 1_798_761_601_000_042]
+  const all = [...sequences, ...sequences.toReversed(), Number.MAX_SAFE_INTEGER]
+  expect(all.map(digitsOf)).toEqual(all.map(String))
 })

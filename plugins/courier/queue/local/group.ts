@@ -1,5 +1,5 @@
 import type { TableId } from '../../../../sdk/index.js'
-import { ENTRY_CHARACTERS } from '../rows.js'
+import { digitsOf, ENTRY_CHARACTERS } from '../rows.js'
 import type { ChainEntry, Chains } from './chains.js'
 import { entryKey, entryOf, tailKey, writeOffset } from './format.js'
 
@@ -28,7 +28,7 @@ export class Group {
       run = { rows: [], characters: 0, last: 0 }
       runs.push(run)
     }
-    run.rows.push(`[${sequence},${row}]`)
+    run.rows.push(`[${digitsOf(sequence)},${row}]`)
     run.characters += row.length
     run.last = sequence
   }
