@@ -28,13 +28,24 @@ const ROLES = {
   application: setIf('session_replication_role', "= 'replica'", 'origin'),
 }
 
+/** A few requests that wait for one locked row would otherwise take all the connections for as long as they may. */
+const FOR_REQUEST = "SET LOCAL lock_timeout = '5s'"
+
 function beginSql(agent: string, { purpose, as, byKey, context }: TransactionOptions): string {
   if (purpose === 'define') return DEFINE
   const name =
     context?.epoch === undefined
       ? []
       : `SET LOCAL application_name = '${lanePrefix(agent, context.lane)}${context.epoch}'`
-  return [WRITE, byKey ? BY_KEY : [], `SELECT ${as ? [DURABLE, ROLES[as]] : DURABLE}`, name].flat().join('; ')
+  return [
+    WRITE,
+    byKey ? BY_KEY : [],
+    `SELECT ${as ? [DURABLE, ROLES[as]] : DURABLE}`,
+    name,
+    purpose === 'write' && !context ? FOR_REQUEST : [],
+  ]
+    .flat()
+    .join('; ')
 }
 
 export function postgresDialect(sessions: Sessions, agent: string): Dialect {

@@ -18,7 +18,11 @@ import { textArray } from './wire.js'
 export const lanePrefix = (agent: string, lane: string): string =>
   `courier ${hash('sha256', `${agent} ${lane}`).slice(0, 24)} `
 
-const resultOf = ({ rows, rowCount }: Awaited<ReturnType<Session['query']>>): Result => ({ rows, count: rowCount ?? 0 })
+const resultOf = ({ rows, rowCount, fields }: Awaited<ReturnType<Session['query']>>): Result => ({
+  rows,
+  count: rowCount ?? 0,
+  types: () => fields.map(({ dataTypeID, dataTypeModifier }) => `${dataTypeID}.${dataTypeModifier}`).join(),
+})
 
 /** What the SQL core can do on a session. */
 export function transactionOn(

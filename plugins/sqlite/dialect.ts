@@ -70,7 +70,7 @@ function transactionOn(connection: Connection, db: Db): Transaction {
       const many = (values: string): string => sql(columns, `(VALUES ${values}) AS v`)
       for (const [statement, values] of inGroups(connection, rows, single, many))
         for (const row of statement.raw().all(...values)) found.push(row as Stored[])
-      return { rows: found, count: found.length }
+      return { rows: found, count: found.length, types: () => connection.schemaVersion() }
     },
     async load(table, columns, rows) {
       const insert = (values: string): string =>

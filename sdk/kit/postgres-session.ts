@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net'
-import type { Client, ClientConfig } from 'pg'
+import type { Client, ClientConfig, FieldDef } from 'pg'
 import { unavailable } from '../index.js'
 import { driverError } from './driver.js'
 import { errorCode, errorMessage } from './failures.js'
@@ -16,6 +16,12 @@ export interface ConnectionSettings {
 
 /** Every value as the server's own text: the driver's parsers lose microseconds and round numbers. */
 export type TextRow = (string | null)[]
+
+export interface TextResult {
+  readonly rows: TextRow[]
+  readonly rowCount: number | null
+  readonly fields: readonly FieldDef[]
+}
 
 /**
  * The same on the replication connection, so that a value reads the same from snapshot and stream. The planner overrates
@@ -123,16 +129,12 @@ export class Session {
     }
   }
 
-  async query(
-    text: string,
-    values: readonly unknown[] = [],
-    signal: AbortSignal = NEVER,
-  ): Promise<{ rows: TextRow[]; rowCount: number | null }> {
+  async query(text: string, values: readonly unknown[] = [], signal: AbortSignal = NEVER): Promise<TextResult> {
     return this.within(signal, () => this.client.query<TextRow>({ text, values: [...values], rowMode: 'array' }))
   }
 
   /** For a query that comes often, and takes longer to plan than to run. Throws what `isStalePlan` knows if its columns have changed. */
-  async prepared(text: string, values: readonly unknown[]): Promise<{ rows: TextRow[]; rowCount: number | null }> {
+  async prepared(text: string, values: readonly unknown[]): Promise<TextResult> {
     if (!this.#names.has(text) && this.#preparedCharacters < MAX_PREPARED_CHARACTERS) {
       this.#preparedCharacters += text.length
       this.#names.set(text, `courier_${this.#preparedCharacters}`)

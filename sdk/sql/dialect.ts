@@ -36,7 +36,7 @@ export interface TransactionOptions {
   readonly as?: ApplyAs | undefined
   /** No statement but the core's own will run, and each of those finds its rows by key. */
   readonly byKey?: boolean
-  /** The task runs one statement that comes often, so its plan is worth keeping. It calls only `run`. */
+  /** The task runs one statement that comes often, so its plan is worth keeping. It loads nothing in bulk. */
   readonly often?: boolean
   /** Gives up a read. */
   readonly signal?: AbortSignal
@@ -59,6 +59,8 @@ export interface Result {
   /** How many rows were changed or returned. */
   readonly count: number
   readonly rows: readonly (readonly Stored[])[]
+  /** Returns text that changes whenever the types of the returned columns may have. */
+  types?(): string
 }
 
 export interface Transaction {

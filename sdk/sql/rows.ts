@@ -1,4 +1,4 @@
-import { columnValue, type Host, type Row, type Rows, type Table, type Value } from '../index.js'
+import { columnValue, type Host, invalid, type Row, type Rows, type Table, type Value } from '../index.js'
 import {
   type Dialect,
   runOnce,
@@ -27,6 +27,8 @@ interface Layout {
   readonly allColumns: string
   /** A row of NULLs. */
   readonly empty: Row
+  /** The `types` of a write after which the table was found as it was discovered. */
+  checkedTypes?: string | undefined
 }
 
 /** Returns a function that works a table's layout out once for each discovery. */
@@ -42,6 +44,14 @@ function layouts(dialect: Dialect): (table: Table) => Layout {
     known.set(table, layout)
     return layout
   }
+}
+
+/** Values were checked against the types that discovery found, and a new type might round or convert them. */
+async function refuseRetyped(transaction: Transaction, table: Table): Promise<void> {
+  const [now] = await transaction.describe([table])
+  const types = new Map(table.columns.map(({ name, nativeType }) => [name, nativeType]))
+  const retyped = now?.table.columns.find(({ name, nativeType }) => types.has(name) && types.get(name) !== nativeType)
+  if (retyped) throw invalid(`The type of "${retyped.name}" has just changed.`)
 }
 
 /** Returns a database agent's `rows`, and what its `destroy` must call. Their writes always run constraints and triggers. */
@@ -78,7 +88,15 @@ function rowsWithin(layoutOf: (table: Table) => Layout, within: Within): Rows {
     statement: (values: readonly string[]) => string,
   ): Promise<Row[]> {
     const [columns, values] = [parameters.map(([column]) => column), parameters.map(([, stored]) => stored)]
-    const { rows } = await within(use, (transaction) => runOnce(transaction, values, statement, columns))
+    const { rows } = await within(use, async (transaction) => {
+      const result = await runOnce(transaction, values, statement, columns)
+      const types = use === WRITE ? result.types?.() : undefined
+      if (use === WRITE && (types === undefined || types !== layoutOf(table).checkedTypes)) {
+        await refuseRetyped(transaction, table)
+        layoutOf(table).checkedTypes = types
+      }
+      return result
+    })
     const readers = layoutOf(table).columns
     // A copy has each name as its own, even `__proto__`, and is made in one step.
     const { empty } = layoutOf(table)

@@ -1,5 +1,6 @@
 import {
   type Agent,
+  errorKind,
   type Row,
   type Rows,
   rejected,
@@ -18,7 +19,7 @@ import type { Sealer } from '../store/seal.js'
 const FRESH_MS = 1000
 
 interface Discovery {
-  readonly until: number
+  until: number
   readonly tables: Promise<Table[]>
   /** What has been made from it, by the name asked for, with the rows and the masks that it was made for. */
   readonly found: Map<string, { access: TableAccess; rows: Rows; masked: readonly string[] }>
@@ -45,7 +46,12 @@ export class TableFinder {
     const tables = await known.tables
     const [masked, made] = [this.maskedColumns(), known.found.get(name)]
     if (made?.rows === rows && made.masked === masked) return made.access
-    const access = maskedAccess(findTable(spec.name, tables, name), rows, masked, this.sealer)
+    const discovery = known
+    const failed = (error: unknown): never => {
+      if (errorKind(error) === 'invalid') discovery.until = 0
+      throw error
+    }
+    const access = maskedAccess(findTable(spec.name, tables, name), rows, { masked, sealer: this.sealer, failed })
     known.found.set(name, { access, rows, masked })
     return access
   }
@@ -60,7 +66,15 @@ export function findTable(agent: string, tables: readonly Table[], name: string)
   return table
 }
 
-function maskedAccess(table: Table, rows: Rows, maskedColumns: readonly string[], sealer: Sealer): TableAccess {
+interface AccessContext {
+  readonly masked: readonly string[]
+  readonly sealer: Sealer
+  /** Rethrows a write's error. If the table has changed, the next request discovers it again. */
+  failed(error: unknown): never
+}
+
+function maskedAccess(table: Table, rows: Rows, context: AccessContext): TableAccess {
+  const { masked: maskedColumns, sealer, failed } = context
   const id: TableId = tableId(table)
   const isMasked = maskMatcher(maskedColumns)
   const hidden = table.columns.map(({ name }) => name).filter((name) => isMasked(id, name))
@@ -91,8 +105,7 @@ function maskedAccess(table: Table, rows: Rows, maskedColumns: readonly string[]
 
   return {
     table,
-    once:
-      once && ((request, task) => once(request, (inner) => task(maskedAccess(table, inner, maskedColumns, sealer)))),
+    once: once && ((request, task) => once(request, (inner) => task(maskedAccess(table, inner, context)))),
     async list(where, limit, cursor) {
       // A filter would let a caller confirm a guess.
       const probed = hidden.find((name) => Object.hasOwn(where, name))
@@ -111,8 +124,8 @@ function maskedAccess(table: Table, rows: Rows, maskedColumns: readonly string[]
       }
     },
     read: async (where) => shown((await rows.select(table, { where, limit: 1 }))[0]),
-    insert: async (row) => shown(await rows.insert(table, unmasked(row))),
-    update: async (key, values) => shown(await rows.update(table, key, unmasked(values))),
-    delete: (key) => rows.delete(table, key),
+    insert: async (row) => shown(await rows.insert(table, unmasked(row)).catch(failed)),
+    update: async (key, values) => shown(await rows.update(table, key, unmasked(values)).catch(failed)),
+    delete: (key) => rows.delete(table, key).catch(failed),
   }
 }

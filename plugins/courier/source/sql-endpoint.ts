@@ -118,14 +118,21 @@ export function compileSql(endpoint: InboundEndpoint, { agent, name }: NonNullab
     return found(await (Object.keys(values).length > 0 ? access.update(address, values) : access.read(address)))
   }
 
-  return async (request, host, keyed) => {
+  const attempt: RunSql = async (request, host, keyed) => {
+    const access = await host.table(agent, name)
+    if (!keyed) return run(request, access)
+    if (!access.once) return keyed.keepAfter(() => run(request, access))
+    const first = await access.once(keyed, async (inner) => JSON.stringify(await run(request, inner)))
+    if (first.content !== keyed.content) throw KEY_REUSED
+    return JSON.parse(first.response)
+  }
+
+  return async (...call) => {
     try {
-      const access = await host.table(agent, name)
-      if (!keyed) return await run(request, access)
-      if (!access.once) return await keyed.keepAfter(() => run(request, access))
-      const first = await access.once(keyed, async (inner) => JSON.stringify(await run(request, inner)))
-      if (first.content !== keyed.content) throw KEY_REUSED
-      return JSON.parse(first.response)
+      // A write to a table that has just changed is rolled back, and its values are then checked against the new one.
+      return await attempt(...call).catch((error) =>
+        errorKind(error) === 'invalid' ? attempt(...call) : Promise.reject(error),
+      )
     } catch (error) {
       if (error instanceof Problem || error instanceof QueueRefusal) throw error
       if (errorKind(error) === 'rejected')

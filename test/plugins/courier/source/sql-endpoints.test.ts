@@ -1,5 +1,6 @@
 import { rmSync } from 'node:fs'
 import { join } from 'node:path'
+import pg from 'pg'
 import { describe, expect, test } from 'vitest'
 import { filesUnder, readJson, sql, tempDir, until } from '../../../support/basics.js'
 import { startNodes } from '../../../support/cluster.js'
@@ -185,6 +186,37 @@ describe.skipIf(lacksPostgres('SQL endpoints on PostgreSQL'))('on a PostgreSQL s
     expect(await texts()).toEqual(new Set(['{"id":1,"n":0}']))
     await database.query('ALTER TABLE t ALTER n TYPE bigint')
     expect(await texts()).toEqual(new Set(['{"id":1,"n":0}']))
+  })
+
+  async function patching() {
+    const database = await server.database(
+      'CREATE TABLE t (id int PRIMARY KEY, n numeric(10, 4), q int); INSERT INTO t VALUES (1, 0, 0)',
+    )
+    const source = httpSource([{ name: 't', method: 'PATCH', path: '/t/{id}', table: { agent: 'db', name: 't' } }])
+    const { send } = await startHub(onePipeline(source, [postgresTarget(database, [])]))
+    const patch = (body, headers) => send('PATCH', '/shop/t/1', body, { headers })
+    await patch({ q: 1 })
+    return { database, patch }
+  }
+
+  test.each([[{}], [{ 'idempotency-key': 'k' }]])(
+    'a value is checked against a type that has just changed (%j)',
+    async (headers) => {
+      const { database, patch } = await patching()
+      await database.query('ALTER TABLE t ALTER q TYPE text')
+      expect((await patch({ q: '007' }, headers)).json.q).toBe('007')
+      await database.query('ALTER TABLE t ALTER n TYPE numeric(10, 2)')
+      expect((await patch({ n: 1.2345 })).status).toBe(400)
+    },
+  )
+
+  test('a write gives up on a locked row, and leaves it as it was', async () => {
+    const { database, patch } = await patching()
+    const holder = new pg.Client(database.url)
+    await holder.connect()
+    await holder.query('BEGIN; SELECT FROM t FOR UPDATE')
+    const { status } = await patch({ q: 2 }).finally(() => holder.end())
+    expect([status, await database.query('SELECT q::text FROM t')]).toEqual([503, [{ q: '1' }]])
   })
 
   test('a request that ends during a stop gets its response, and leaves no connection open', async () => {
