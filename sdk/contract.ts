@@ -269,8 +269,6 @@ export interface Plan extends results.PlanMembers {
   readonly updatesKeys?: boolean
   /** Nothing in the target depends on the order of its rows, or on the states that they pass through. */
   readonly independent?: boolean
-  /** Each write is an action, such as a message, and keeps no record up to date. So the hub never advises sending rows again. */
-  readonly repeatsActions?: boolean
   /** It takes writes that have `children`. A target that `compares` needs this for `each`. */
   readonly replacesChildren?: boolean
   /** Two keys that differ at the source may be one here. The hub then asks `Comparer.clashes` before it sends new rows. */

@@ -23,7 +23,7 @@ export type {
 } from './listener.js'
 export type { StoredRow } from './mirror.js'
 export type { ShownRequest } from './preview.js'
-export type { RowResult, WriteResult } from './results.js'
+export type { Placement, RowResult, WriteResult } from './results.js'
 export type { Review, SilentChange } from './review.js'
 export type { Fault, JsonSchema, Path, SettingsOf } from './schema.js'
 export type { Vault } from './vault.js'

@@ -13,6 +13,18 @@ export interface PlanMembers {
   readonly idSpace?: string
   /** Names the records that the table's writes can reach. Tables that share a name keep one order for each key. */
   readonly addresses?: readonly string[]
+  /** For a target that can't be read back. When it changes, the hub knows that the rows which it has sent are out of date. */
+  readonly placement?: Placement
+  /** Each write is an action, such as a message, and keeps no record up to date. So the hub never advises sending rows again. */
+  readonly repeatsActions?: boolean
+}
+
+/** Opaque texts, each of which changes with the settings that it stands for. */
+export interface Placement {
+  /** Where the records are kept. */
+  readonly table: string
+  /** By column: where its value goes in a record, and in what form. */
+  readonly columns: Readonly<Record<string, string>>
 }
 
 /**

@@ -1,6 +1,14 @@
+import { isDeepStrictEqual } from 'node:util'
 import { API_VERSION, columnValue, definePlugin, rejected, type Table, type Write } from '../../sdk/index.js'
 import { errorMessage, incompleteRow, type Redact, redactor, valueText } from '../../sdk/kit/index.js'
-import { deniesSuccess, fieldsOf } from '../http/common-fields.js'
+import {
+  deniesSuccess,
+  failureSignsIn,
+  isFilled,
+  mayReportFailure,
+  ownFieldsOf,
+  sentValueOf,
+} from '../http/common-fields.js'
 import { positionHeader } from '../http/headers.js'
 import { idempotencyKeyOf } from '../http/idempotency.js'
 import { parseJson, tryParseJson } from '../http/json.js'
@@ -54,9 +62,18 @@ function pathRedactor(urlTemplate: string): Redact {
   return redactor([...fixed, ...fixed.flatMap((part) => part.split('/')).filter((segment) => segment.length >= 12)])
 }
 
-/** Slack and others refuse a request with a 200 whose body has `"ok": false`. An API may also echo that from the request. */
-const saysNo = (body: string): boolean =>
-  body.includes('false') && fieldsOf(tryParseJson(body) ?? null, 1).some(deniesSuccess)
+/**
+ * Slack, GraphQL servers and others refuse a request with a 200. A rejected row is sent again, so a response that shows a
+ * record counts only if it plainly says no. An API may also echo a field from the request.
+ */
+function saysNo(response: string, request: string): boolean {
+  const body = mayReportFailure(response) ? (tryParseJson(response) ?? null) : null
+  const fields = ownFieldsOf(body).filter(({ value }) => isFilled(value))
+  const has = (names: RegExp): boolean => fields.some(({ name }) => names.test(name))
+  const showsRecord = has(/^(data|s?id)$/) && !has(/^jsonrpc$/)
+  const signs = failureSignsIn(body).filter((sign) => !isDeepStrictEqual(sentValueOf(sign, request), sign.value))
+  return signs.some((sign) => !showsRecord || deniesSuccess(sign) || sign.name === 'usererrors')
+}
 
 /** Lets an outbox table drive any API. */
 export const httpWriter = definePlugin({
@@ -98,11 +115,7 @@ export const httpWriter = definePlugin({
           } catch (error) {
             throw rejected(describeAttempt(request, errorMessage(error), hide))
           }
-          if (
-            statusType === 'OK' &&
-            saysNo(response.text()) &&
-            !saysNo(valueText(columnValue(write.after ?? {}, 'body') ?? ''))
-          )
+          if (statusType === 'OK' && saysNo(response.text(), valueText(columnValue(write.after ?? {}, 'body') ?? '')))
             throw responseError('rejected', response, describeAttempt(request, response, hide))
           if (statusType === 'CONTINUE') countPassedOver()
           if (statusType === 'OK' || statusType === 'CONTINUE') return { status: response.status }

@@ -1,5 +1,5 @@
 /** Recognises fields of a response by the names that APIs commonly give them. It does no I/O. */
-import { isJsonObject, type Json, JsonNumber } from './json.js'
+import { isJsonObject, type Json, JsonNumber, tryParseJson } from './json.js'
 
 export interface Field {
   readonly path: string
@@ -8,7 +8,7 @@ export interface Field {
   readonly value: Json
 }
 
-const FAILURE = /^(has)?errors?(message|code)?$/
+const FAILURE = /^((has|user)?errors?(message|code)?|errcode)$/
 
 export const looseName = (key: string): string => key.toLowerCase().replace(/[^a-z]/g, '')
 
@@ -28,7 +28,7 @@ export const numberIn = (value: Json): number =>
 
 /** Whether it holds anything but zeros, false, null and empty text. */
 export function isFilled(value: Json): boolean {
-  if (value instanceof JsonNumber) return numberIn(value) > 0
+  if (value instanceof JsonNumber) return numberIn(value) !== 0
   if (typeof value === 'object' && value !== null) return Object.values(value).some(isFilled)
   return Boolean(value) && value !== '0'
 }
@@ -41,11 +41,36 @@ export function firstValueIn(field: Field): Field {
   return key === undefined ? field : firstValueIn(fieldOf(`${path}.${key}`, key, inner ?? null))
 }
 
-export const deniesSuccess = ({ name, value }: Field): boolean =>
-  (name === 'ok' || name === 'success') && value === false
+const flagIs = ({ name, value }: Field, truth: boolean): boolean =>
+  (name === 'ok' || name === 'success') && (value === truth || value === String(truth))
+
+export const deniesSuccess = (field: Field): boolean => flagIs(field, false)
 
 export function reportsFailure(field: Field): boolean {
   const { name, value } = field
-  const isFailedStatus = name === 'status' && typeof value === 'string' && /^(error|fail(ed|ure)?)$/i.test(value)
-  return deniesSuccess(field) || isFailedStatus || (FAILURE.test(name) && isFilled(value))
+  const isStatus = (name === 'status' || name === 'result') && typeof value === 'string'
+  return (
+    deniesSuccess(field) ||
+    (isStatus && /^(error|fail(ed|ure)?)$/i.test(value)) ||
+    (FAILURE.test(name) && isFilled(value))
+  )
 }
+
+/** Text with none of these words reports no failure, and needn't be parsed. */
+export const mayReportFailure = (text: string): boolean => /err|fail|false/i.test(text)
+
+/** The fields of a response about one record, which some APIs put in a list of one. */
+export const ownFieldsOf = (body: Json): Field[] =>
+  Array.isArray(body) && body.length === 1 ? fieldsOf(body[0], 1, '0.') : fieldsOf(body, 1)
+
+/** Those of them that report a failure, unless the response also says that it is a success. GraphQL's `userErrors` count too. */
+export function failureSignsIn(body: Json): Field[] {
+  const fields = ownFieldsOf(body)
+  if (fields.some((field) => flagIs(field, true))) return []
+  const inData = fields.flatMap(({ path, name, value }) => (name === 'data' ? fieldsOf(value, 2, `${path}.`) : []))
+  return [...fields, ...inData.filter(({ name }) => name === 'usererrors')].filter(reportsFailure)
+}
+
+/** The value that a request's JSON has under a response field's name, if it has that field. */
+export const sentValueOf = ({ name }: Field, request: string | undefined): Json | undefined =>
+  fieldsOf(tryParseJson(request ?? '') ?? null, 2).find((field) => field.name === name)?.value

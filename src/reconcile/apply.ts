@@ -39,7 +39,7 @@ export async function applyChange(hub: ApplyContext, candidate: Candidate): Prom
   const { document, setup, consent } = candidate
   const { runtime, cluster, state, access, log, plugins } = hub
   const earlier = await readApplied(state)
-  const { applied, warnings } = await validateCandidate(candidate, earlier, access, runtime.egress)
+  const { applied, warnings, plans } = await validateCandidate(candidate, earlier, access, runtime.egress)
   const recordIn =
     ({ pipelines }: typeof applied) =>
     ({ spec }: Pipeline): AppliedPipeline | undefined =>
@@ -69,7 +69,7 @@ export async function applyChange(hub: ApplyContext, candidate: Candidate): Prom
       const spec = next.get(pipeline)
       const guessed = guesses.get(pipeline) ?? (await renamesUnder(pipeline, spec, before, after, 'guessedRenames'))
       guesses.set(pipeline, guessed)
-      consent.add(await dataLossRisks(pipeline, spec, before, after, guessed))
+      consent.add(await dataLossRisks(pipeline, spec, before, after, { guessed, plans }))
     }
     consent.require()
   }

@@ -1,12 +1,13 @@
 import type { Backlog, Cursor } from '../../sdk/index.js'
 import { errorMessage } from '../../sdk/kit/index.js'
 import type { Loss } from '../common/consent.js'
-import { namesReadBy } from '../common/expression-syntax.js'
 import type { AppliedPipeline } from '../config/applied.js'
 import { patternEntity } from '../config/patterns.js'
 import type { PipelineSpec } from '../config/setup.js'
+import type { Mapper } from '../mapping/mapper.js'
+import type { EntityPlan } from '../mapping/plan.js'
 import { type EntityCheckpoint, readerName } from '../runtime/checkpoints.js'
-import { originsOf, ruleFor } from '../runtime/mapping-changes.js'
+import { originsOf } from '../runtime/mapping-changes.js'
 import { entityIn, hasEntity, type Pipeline } from '../runtime/pipeline.js'
 import { retainedRowLosses } from '../runtime/retained-rows.js'
 
@@ -50,7 +51,7 @@ export async function dataLossRisks(
   next: PipelineSpec | undefined,
   before: AppliedPipeline['tables'],
   after: AppliedPipeline['tables'],
-  guessed: Renames,
+  { guessed, plans }: { readonly guessed: Renames; readonly plans: readonly EntityPlan[] },
 ): Promise<Loss[]> {
   const vanishing = Object.keys(before).filter((table) => !after[table])
   const { name } = pipeline.spec
@@ -73,14 +74,20 @@ export async function dataLossRisks(
     const followed = Object.values(renames[table] ?? {})
     const mayBeRenamed = after[table]?.some((column) => !before[table]?.includes(column) && !followed.includes(column))
     const readers = known.filter(({ reader, id, state }) => state.table === table && hasEntity(next, reader, id))
+    // A new entity starts at the oldest row that still waits.
+    const gainsReader =
+      next?.targets.flatMap(({ entities }) => entities).filter(({ source }) => source === table).length !==
+      readers.length
     return (readers.length > 0 ? readers : [undefined]).flatMap((entity) => {
       // Until an entity has been prepared, any column may be wanted.
       const lost = gone.filter((column) => mayBeRenamed || (entity?.state.mapped?.inputs.includes(column) ?? true))
       const cursor = { reader: entity?.reader ?? '', table, position: entity?.state.position ?? '' }
       const waiting = entity ? `They wait for ${entity.id} in ${laneOf(name, entity.reader)}.` : `They wait in ${name}.`
       const losing = (rows: string): string => `${removing(lost, table)} would lose the values of ${rows}. ${waiting}`
+      const spec = entity && entityIn(next, entity.reader, entity.id)
+      const mapper = plans.find((plan) => plan.entity === spec)?.mapping?.mapper
       const guesses = Object.entries(guessed[table] ?? {})
-        .filter(([old, now]) => !entity || !continues(next, entity, old, now))
+        .filter(([old, now]) => gainsReader || !entity || !mapper || !isHarmless(entity.state, mapper, old, now))
         .map(
           ([old, now]) =>
             (rows: string) =>
@@ -174,17 +181,19 @@ async function lossesInBacklog(
   }
 }
 
-/** Whether the entity's new rules make a column from `now` that they made from `old`. A person has then said that the two are one. */
-function continues(
-  next: PipelineSpec | undefined,
-  { reader, id, state }: KnownEntity,
+/**
+ * Whether a wrong guess that `now` is `old` renamed can't matter to an entity. Either its new mapping makes nothing of `now`, or it
+ * makes a column from it that it made from `old`, by which a person has said that the two are one.
+ */
+function isHarmless(
+  { mapped }: EntityCheckpoint,
+  { inputs, selectors, origins }: Mapper,
   old: string,
   now: string,
 ): boolean {
-  const spec = entityIn(next, reader, id)
-  return Object.entries(state.mapped?.outputs ?? {}).some(
-    ([column, output]) =>
-      spec && originsOf(output).includes(old) && namesReadBy(ruleFor(spec, column)).includes(now.toLowerCase()),
+  if (!inputs.includes(now) && !selectors.includes(now)) return true
+  return Object.entries(mapped?.outputs ?? {}).some(
+    ([column, output]) => originsOf(output).includes(old) && origins[column]?.includes(now),
   )
 }
 

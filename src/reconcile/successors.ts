@@ -27,7 +27,7 @@ export class Successors {
     const handedOver = [...checkpoints.saved].flatMap(([reader, lane]) =>
       Object.entries(lane).flatMap(([id, { table }]) => (hasEntity(spec, reader, id) ? [] : table)),
     )
-    for (const { name, entities } of spec.targets) {
+    for (const { name, role, entities } of spec.targets) {
       for (const entity of entities) {
         const reader = readerName(name, entity.lane)
         if (!handedOver.includes(entity.source) || checkpoints.saved.get(reader)?.[entity.id]) continue
@@ -42,7 +42,13 @@ export class Successors {
         )
         if (!started) continue
         this.#started.push({ pipeline, reader, id: entity.id })
-        await checkpoints.save(reader, { ...checkpoints.saved.get(reader), [entity.id]: started })
+        // An API can't be read back, so only the old lane's record shows what the same change has done to the mapping.
+        const lanes = role.compares ? [] : [...checkpoints.saved].filter(([other]) => other.startsWith(`${name}/`))
+        const [{ mapped, isUnsent } = started] = lanes.flatMap(([, lane]) => lane[entity.id] ?? [])
+        await checkpoints.save(reader, {
+          ...checkpoints.saved.get(reader),
+          [entity.id]: { ...started, mapped, isUnsent },
+        })
       }
     }
   }

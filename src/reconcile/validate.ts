@@ -46,7 +46,7 @@ export async function validateCandidate(
   before: Applied,
   access: Access,
   earlierEgress: EgressSettings,
-): Promise<{ applied: Applied; warnings: string[] }> {
+): Promise<{ applied: Applied; warnings: string[]; plans: EntityPlan[] }> {
   const { document, setup, consent, edited = [], file, isReload } = candidate
   const describe = (errors: readonly Fault[]): string[] => describeErrors(errors, document, setup)
   const saved = new Set(before.resources)
@@ -95,7 +95,7 @@ export async function validateCandidate(
     stored: setup.stored,
     file,
   }
-  return { applied, warnings: describe(found.warnings) }
+  return { applied, warnings: describe(found.warnings), plans: inspections.flatMap(({ plans }) => plans) }
 }
 
 /** Where only resources have changed, which all pipelines of a plugin share: the errors that the earlier ones give too. */

@@ -13,8 +13,8 @@ interface Lane {
 }
 
 /**
- * Where the target's foreign keys run, a Delete that the source didn't make at that moment can cascade to rows that the source
- * still has. This puts a repair on record for every table below `parent`'s, and returns whether there is any.
+ * Where the target's foreign keys run, a Delete or a change of key that the source didn't make at that moment can cascade to
+ * other rows than it did there. This puts a repair on record for every table below `parent`'s, and returns whether there is any.
  */
 export function expectCascades({ entities, destinations, checkpoints, tables }: Lane, parent: EntitySpec): boolean {
   if (destinations.get(parent.id)?.plan.independent) return false
@@ -28,7 +28,7 @@ export function expectCascades({ entities, destinations, checkpoints, tables }: 
     }
   }
   visit(parent.target.toLowerCase())
-  const change = { cause: `deletions from ${parent.target} may have cascaded`, effects: ['added', 'altered'] } as const
+  const change = { cause: `changes to ${parent.target} may have cascaded`, effects: ['added', 'altered'] } as const
   const children = entities.filter(({ target }) => below.has(target.toLowerCase()))
   for (const child of children) {
     const { mapper } = destinations.get(child.id) as PreparedEntity

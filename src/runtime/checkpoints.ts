@@ -22,6 +22,8 @@ export interface EntityCheckpoint {
   catchUpUntil?: Position | undefined
   /** For a target that stores positions: see `TrackedEntity`. */
   written?: number | undefined
+  /** No row has been delivered since the start position was taken. */
+  isUnsent?: boolean | undefined
   /** The target's table had rows when it was last looked at. */
   hasRows?: boolean | undefined
   /** The mapping has passed its check once, so a source column that is added later needs no place. */
@@ -62,8 +64,14 @@ export interface MappingRecord {
   readonly columns: string
   /** The source columns that were mapped under them. */
   readonly inputs: readonly string[]
-  /** By target column: its rule and inputs, and the type that it was sent, each as text to compare. */
-  readonly outputs?: Readonly<Record<string, { readonly rule: string; readonly type: string }>>
+  /** By target column: its rule and inputs, the type that it was sent, and its place, each as text to compare. */
+  readonly outputs?: Readonly<
+    Record<string, { readonly rule: string; readonly type: string; readonly place?: string | undefined }>
+  >
+  /** From the target's `Placement`: that of the table, and those of the unmapped columns that have a default. */
+  readonly place?: string | undefined
+  readonly defaults?: readonly string[] | undefined
+  readonly snapshot?: boolean
   /** The filter, the operations and the target's key, as text to compare. */
   readonly selection?: string
   readonly extraRows?: string

@@ -15,7 +15,7 @@ const newCopyId = (): string => randomBytes(8).toString('hex')
 export async function firstCheckpoint(options: StartOptions, entity: EntitySpec): Promise<EntityCheckpoint> {
   const snapshot = entity.snapshot && options.source.snapshot ? { rows: 0 } : undefined
   const start = await startOf(options, entity.source)
-  return { table: entity.source, target: entity.target, copyId: newCopyId(), snapshot, ...start }
+  return { table: entity.source, target: entity.target, copyId: newCopyId(), snapshot, isUnsent: true, ...start }
 }
 
 async function startOf(

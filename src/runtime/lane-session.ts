@@ -101,6 +101,10 @@ export class LaneSession {
       stop,
       isCatchingUp: () => [...this.#entities.values()].some(isCopying),
       write: (writes, jobs) => this.#write(writes, jobs),
+      async expectCascades(id) {
+        const entity = options.source.snapshot && options.entities.find((one) => one.id === id)
+        if (entity && options.expectCascades(entity)) await options.save()
+      },
     })
   }
 

@@ -319,10 +319,12 @@ export class Lane {
     const message = error === undefined ? undefined : this.describe(jobs, error)
     if (message !== undefined) this.#report(`A write failed: ${message}`)
     const at = Date.now()
-    const count = ({ entity }: PreparedEntity, rows: number): void =>
-      message === undefined
-        ? this.logs.get(entity)?.consumed(rows, ms, at)
-        : this.logs.get(entity)?.failed(rows, ms, message)
+    const count = ({ entity }: PreparedEntity, rows: number): void => {
+      const state = this.checkpoint[entity]
+      if (message === undefined && state?.isUnsent) state.isUnsent = undefined
+      if (message === undefined) this.logs.get(entity)?.consumed(rows, ms, at)
+      else this.logs.get(entity)?.failed(rows, ms, message)
+    }
     if (message === undefined)
       for (const job of jobs) this.#history.record(job.destination.entity, 'delivered', job, at)
     const only = jobs[0]?.destination

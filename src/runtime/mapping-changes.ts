@@ -1,12 +1,11 @@
 /** Compares an entity's mapping with the one that it was last prepared under. It does no I/O. */
-import type { Column, Operation, Table } from '../../sdk/index.js'
+import type { Column, Placement, Table } from '../../sdk/index.js'
 import { namesReadBy } from '../common/expression-syntax.js'
 import { entityMask } from '../common/masking.js'
 import type { EntitySpec, LoadedRule } from '../config/setup.js'
 import { findColumn } from '../mapping/columns.js'
 import type { Mapper } from '../mapping/mapper.js'
 import type { EntityCheckpoint, MappingRecord } from './checkpoints.js'
-import { ALL_EFFECTS, type Effect, type Noticed } from './divergence.js'
 
 export const typeText = ({ type, array, nativeType, maxLength, precision, scale }: Column): string =>
   [type, array, nativeType, maxLength, precision, scale].join()
@@ -18,18 +17,32 @@ export function ruleFor(
   return Object.entries(columns).find(([written]) => written.toLowerCase() === name.toLowerCase())?.[1]
 }
 
-export function recordOf(entity: EntitySpec, mapper: Mapper, source: Table): MappingRecord {
+export function recordOf(
+  entity: EntitySpec,
+  mapper: Mapper,
+  source: Table,
+  target: Table,
+  placement: Placement | undefined,
+): MappingRecord {
+  const placeOf = ({ name }: Column): string | undefined => placement?.columns[name]
+  const unmapped = target.columns.filter(({ name, hasDefault }) => hasDefault && !Object.hasOwn(mapper.origins, name))
   const outputs = mapper.output.columns.map((column) => {
     const { from, ...others } = ruleFor(entity, column.name) ?? {}
     // The order of a function's arguments matters, and `origins` lists a column once.
     const rule = Array.isArray(from) ? { ...others, from } : others
-    return [column.name, { rule: JSON.stringify([mapper.origins[column.name], rule]), type: typeText(column) }]
+    return [
+      column.name,
+      { rule: JSON.stringify([mapper.origins[column.name], rule]), type: typeText(column), place: placeOf(column) },
+    ]
   })
   return {
     columns: JSON.stringify(entity.columns ?? {}),
     inputs: mapper.inputs,
     outputs: Object.fromEntries(outputs),
     selection: JSON.stringify([entity.filter, [...entity.operations].sort(), mapper.output.key]),
+    place: placement?.table,
+    defaults: placement && unmapped.flatMap((column) => placeOf(column) ?? []),
+    snapshot: entity.snapshot,
     extraRows: entity.extraRows,
     sourceColumns: source.columns.map(({ name }) => name),
     sourceKey: source.key,
@@ -38,75 +51,6 @@ export function recordOf(entity: EntitySpec, mapper: Mapper, source: Table): Map
 
 /** The source columns that a recorded column was made from. */
 export const originsOf = ({ rule }: { readonly rule: string }): string[] => JSON.parse(rule)[0] ?? []
-
-/** How the rows that a database target has already may differ from what the new mapping would have given them. */
-export function mappingChanges(
-  checkpoint: EntityCheckpoint,
-  now: MappingRecord,
-  mapper: Mapper,
-  hadRows: boolean,
-): Noticed[] {
-  const { mapped: old } = checkpoint
-  const changes: Noticed[] = []
-  if (hadRows) changes.push({ cause: 'the table had rows before its first copy', effects: ['removed'] })
-  if (old && old.extraRows !== 'delete' && now.extraRows === 'delete')
-    changes.push({ cause: '"extraRows" became delete', effects: ['removed'] })
-  if (!old?.outputs) return changes
-  if (old.selection !== now.selection)
-    changes.push({ cause: 'the filter, the operations or the key changed', effects: ALL_EFFECTS })
-  return [...changes, ...ruleChanges(checkpoint, now, mapper)]
-}
-
-function ruleChanges({ mapped: old, renamed = {} }: EntityCheckpoint, now: MappingRecord, mapper: Mapper): Noticed[] {
-  if (!old?.outputs) return []
-  const changes: Noticed[] = []
-  // A column that has been mapped since it appeared has missed nothing, unless its source reports a default.
-  const isNew = (input: string): boolean =>
-    !old.sourceColumns?.includes(input) && !Object.values(renamed).includes(input)
-  const earlier = new Map(Object.entries(old.outputs))
-  for (const [name, { rule }] of Object.entries(now.outputs ?? {})) {
-    const inputs = mapper.origins[name] ?? []
-    const isPlainNew = !earlier.has(name) && inputs.length === 1 && inputs.every(isNew) && rule.endsWith(',{}]')
-    if (earlier.get(name)?.rule === rule || isPlainNew) continue
-    const effects = mapper.output.key.includes(name) ? ALL_EFFECTS : (['altered'] as const)
-    changes.push({ cause: `the mapping of "${name}" changed`, effects, ofMapping: true })
-  }
-  return changes
-}
-
-/** As `mappingChanges`, for a target that can't be read back. There it matters which way a filter has moved. */
-export function sentRowChanges(
-  entity: EntitySpec,
-  checkpoint: EntityCheckpoint,
-  now: MappingRecord,
-  mapper: Mapper,
-): Noticed[] {
-  const { mapped: old } = checkpoint
-  if (!old?.selection) return []
-  const conditions = (filter: unknown): string[] => [filter].flat().map((condition) => JSON.stringify(condition))
-  const [filter, operations]: [unknown, string[]] = JSON.parse(old.selection)
-  const [before, after] = [conditions(filter), conditions(entity.filter)]
-  const [isNarrower, isWider] = [after.some((one) => !before.includes(one)), before.some((one) => !after.includes(one))]
-  const gained = (operation: Operation): boolean =>
-    entity.operations.includes(operation) && !operations.includes(operation)
-  const found: [boolean, string, Effect][] = [
-    [isNarrower, 'the filter changed', 'removed'],
-    [isWider, 'the filter changed', 'added'],
-    [gained('Insert'), 'the entity has begun to send Inserts', 'added'],
-    [gained('Update'), 'the entity has begun to send Updates', 'altered'],
-    [gained('Delete'), 'the entity has begun to send Deletes', 'removed'],
-  ]
-  const changes = [
-    ...found.flatMap(([applies, cause, effect]) => (applies ? { cause, effects: [effect] } : [])),
-    ...ruleChanges(checkpoint, now, mapper),
-  ]
-  // With `snapshot: false`, the rows that exist already are not wanted.
-  return changes.map(({ cause, effects }) => ({
-    cause,
-    ofMapping: true,
-    effects: effects.filter((effect) => entity.snapshot || effect !== 'added'),
-  }))
-}
 
 /** A column that was matched by name would otherwise just stop being written, with no error. */
 export function lostColumns(entity: EntitySpec, { mapped }: EntityCheckpoint, source: Table): string[] {

@@ -20,6 +20,8 @@ interface Session {
   readonly scheduler: Pick<Scheduler<never>, 'add' | 'room' | 'drain'>
   readonly stop: AbortSignal
   isCatchingUp(): boolean
+  /** Puts a repair on disk for the tables to which this entity's changes can cascade. */
+  expectCascades(entity: string): Promise<void>
   write(writes: readonly Write[], jobs: readonly Job[]): Promise<unknown>
 }
 
@@ -27,6 +29,7 @@ interface Session {
 export class ParkedReplay {
   /** Rows that were parked during the catch-up may still be in each other's way, so they are retried in several rounds. */
   isRetryingCatchUp = false
+  readonly #cascading = new Set<string>()
 
   constructor(
     private readonly options: ReplayOptions,
@@ -67,6 +70,7 @@ export class ParkedReplay {
     const tables = new Map<TableId, Job[]>()
     for await (const job of replayJobs(parking, parking.due(['held', 'overlap']), destinations, checkpoint, false)) {
       const [{ table }] = job.writes
+      await this.#beforeSending(job)
       if (!tables.get(table)?.push(job)) tables.set(table, [job])
     }
     for (const jobs of tables.values()) {
@@ -88,12 +92,22 @@ export class ParkedReplay {
     }
   }
 
+  /** Other tables' rows went on while the job was parked, and may refer to a later row with the key that it takes away. */
+  async #beforeSending({ destination: { entity, mapper }, writes: [{ op, before, after }] }: Job): Promise<void> {
+    const oldKey = before && mapper.targetKey(before)
+    const freesKey = op === 'Delete' || (oldKey !== undefined && oldKey !== mapper.targetKey(after ?? {}))
+    if (!freesKey || this.#cascading.has(entity)) return
+    this.#cascading.add(entity)
+    await this.session.expectCascades(entity)
+  }
+
   async #replayDue(mayFold = true): Promise<void> {
     const { parking, destinations, checkpoint } = this.options
     for (let due = parking.due(); due.length > 0 && !this.session.stop.aborted; ) {
       let last: Job | undefined
       for await (const job of replayJobs(parking, due, destinations, checkpoint, mayFold)) {
         if (last && !areTied(last, job)) await this.session.scheduler.room()
+        await this.#beforeSending(job)
         if (this.session.stop.aborted) return
         this.session.scheduler.add(job)
         last = job

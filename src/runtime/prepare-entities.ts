@@ -9,14 +9,8 @@ import type { Divergence, EntityCheckpoint, LaneCheckpoint, MappingRecord } from
 import { assess, merged, mergedDivergences, sentence } from './divergence.js'
 import { followColumns, type Outstanding } from './follow-columns.js'
 import { blaming, EntityError } from './lane-errors.js'
-import {
-  droppedButRequired,
-  exposedColumns,
-  lostColumns,
-  mappingChanges,
-  recordOf,
-  sentRowChanges,
-} from './mapping-changes.js'
+import { droppedButRequired, exposedColumns, lostColumns, recordOf } from './mapping-changes.js'
+import { mappingChanges, sentRowChanges } from './stale-rows.js'
 
 interface LaneSpec {
   readonly entities: readonly EntitySpec[]
@@ -112,10 +106,11 @@ export async function prepareEntities(lane: LaneSpec, preparation: Preparation):
   }
 
   const unsettled: EntitySpec[] = []
-  for (const { entity, checkpoint, from, pending, unplaced, mapper } of checked) {
+  for (const { entity, checkpoint, from, pending, unplaced, mapper, table } of checked) {
     const compares = copies && target.comparer !== undefined && mapper.output.key.length > 0
-    const record = recordOf(entity, mapper, from)
-    const resends = copies && !destinations.get(entity.id)?.plan.repeatsActions
+    const { placement, repeatsActions } = (destinations.get(entity.id) as PreparedEntity).plan
+    const record = recordOf(entity, mapper, from, table, placement)
+    const resends = copies && !repeatsActions
     const sent = resends && !compares ? sentRowChanges(entity, checkpoint, record, mapper) : []
     // An empty table has no row that could be missing or out of date.
     const isStale = sent.length > 0 && (await preparation.hasRows(entity.source))

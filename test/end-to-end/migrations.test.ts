@@ -8,7 +8,6 @@ import { PAIRS } from '../support/pairs.js'
 import { lacksPostgres, postgresSource, query, usePostgres } from '../support/postgres.js'
 
 const TABLE = 'CREATE TABLE t (id integer NOT NULL, v integer, note text, PRIMARY KEY (id))'
-const ABOVE_ONE = { column: 'id', op: 'gt', value: 1 }
 const FILLED = `${TABLE}; INSERT INTO t VALUES (1, 1, 'a'), (2, 2, 'b'), (3, 3, 'c')`
 const sqlIn = (error) => /Run (ALTER .*?;)(?= To| The|$)/.exec(error)[1]
 
@@ -254,33 +253,4 @@ describe.skipIf(lacksPostgres('migrations'))('a source that is migrated', () => 
     // The table is empty, so no record is out of date.
     await (await hub.restart(onePipeline(postgresSource(database), [{ ...target, entities }]))).drained()
   })
-
-  test.each([
-    ['a changed rule', { columns: { note: { apply: ['upper'] } } }, /The mapping of "note" changed/, ['B', 'C']],
-    ['a wider filter', { filter: [] }, /The filter changed\. To send/, ['a', 'b', 'c']],
-    ['one more operation', { operations: ['Insert', 'Update'] }, /has begun to send Updates/, ['b', 'c']],
-    [
-      'a narrower filter',
-      { filter: [ABOVE_ONE, { column: 'id', op: 'lt', value: 3 }] },
-      /may have rows that the source/,
-    ],
-  ])(
-    'at an API, %s leaves the entity diverged until the printed command is run',
-    async (name, change, cause, notes) => {
-      const [api, database] = [await startApi(), await server.database()]
-      await query(database.url, FILLED)
-      const entity = { source: 'public.t', target: 'crm.orders', filter: [ABOVE_ONE] }
-      if (name === 'one more operation') entity.operations = ['Insert']
-      const config = (one) => onePipeline(postgresSource(database), [httpTarget(api, [one])])
-      const first = await startHub(config(entity), { dir: tempDir() })
-      await first.drained()
-
-      const hub = await first.restart(config({ ...entity, ...change }))
-      expect(await hub.failing(cause)).toContain(`"courier ${notes ? 'resync' : 'accept'} p/api crm.orders"`)
-      expect((await hub.entities())[0].state).toBe('diverged')
-      await hub.admin('POST', `/pipelines/p/agents/api/${notes ? 'resync' : 'accept'}`, {})
-      await hub.drained()
-      expect(api.calls.slice(2).map(({ body }) => JSON.parse(body).note)).toEqual(notes ?? [])
-    },
-  )
 })

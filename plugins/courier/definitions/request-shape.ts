@@ -51,6 +51,10 @@ export function placeholdersIn(action: unknown): string[] {
   return typeof action === 'object' && action !== null ? Object.values(action).flatMap(placeholdersIn) : []
 }
 
+/** A route's path with the names of its placeholders taken out. */
+export const pathPatternOf = (endpoint: OutboundEndpoint, operation: Operation): string =>
+  templateOf(endpoint, operation).replace(/\$?\{[^{}]*\}/g, '{}')
+
 export const placedBy = (endpoint: OutboundEndpoint, operation: Operation): string[] => [
   ...placeholdersOf(templateOf(endpoint, operation)),
   ...placeholdersIn(batchSettingsOf(endpoint, operation)?.action),

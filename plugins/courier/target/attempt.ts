@@ -13,9 +13,9 @@ import { TOO_LONG } from '../../http/response.js'
 import { type ResponseClass, responseError } from '../../http/response-classes.js'
 import type { Api, ApiCall, Exchange } from './api.js'
 import { bytesOf, callOf, groupOf } from './calls.js'
-import type { DeleteRoute } from './delete-route.js'
 import type { Lookup } from './lookup.js'
 import type { Outcome, Sent } from './outcomes.js'
+import type { PathProofs } from './proven-paths.js'
 import type { Rendered } from './render.js'
 import { nameOf, responseOf, type UnreadResponse, type UnreadResponses } from './unread.js'
 
@@ -28,7 +28,7 @@ export interface CompiledEndpoint {
   /** Whether Inserts and Updates have routes of their own, so that each can stand in for the other. */
   readonly converges: boolean
   readonly lookup: Lookup | undefined
-  readonly deleteRoute: DeleteRoute | undefined
+  readonly proofs: PathProofs
   render(write: Write, operation: Operation): Rendered
   outcomesOf(sent: Sent, response: HttpResponse): Outcome[]
   /** The outcome that a rule gives the stored response of this name, if one does. */
@@ -211,8 +211,9 @@ export class Attempt {
       if (outcome.class === 'unreadable') row.result = { error: this.#stopped(stored as UnreadResponse, outcome) }
       else if (outcome.class === 'delivered') {
         row.result = delivered(row.write, outcome)
+        const proof = this.endpoint.proofs[(rendered[index] as Rendered).operation]
         if (outcome.presumed) await this.#confirmGone(row, exchange).catch((error) => this.#fail([row], error))
-        else if (row.write.op === 'Delete' && outcome.status < 300) await this.endpoint.deleteRoute?.worked()
+        else if (proof?.hasWorked === false && outcome.status < 300) await proof.worked()
       } else if (this.#mayDuplicate(row, outcome)) {
         // A batch's path names no record, so its 404 is no error of one row's.
         row.result = { error: this.#advised(sent.isBatch ? 'retry' : 'rejected', exchange, NOT_CREATED_AGAIN) }
@@ -236,7 +237,7 @@ export class Attempt {
 
   /** Throws if a Delete has had a 404, and its record may still be there. */
   async #confirmGone(row: Row, exchange: Exchange): Promise<void> {
-    if (this.endpoint.deleteRoute?.hasWorked === false) throw this.#advised('rejected', exchange, NEVER_DELETED)
+    if (this.endpoint.proofs.Delete?.hasWorked === false) throw this.#advised('rejected', exchange, NEVER_DELETED)
     const found = await this.#find(row)
     if (found !== undefined && found === row.write.assignedId) throw this.#advised('rejected', exchange, NOT_DELETED)
   }
@@ -311,7 +312,12 @@ export class Attempt {
       description: this.endpoint.api.describe(request, response),
       sent: {
         ...sent,
-        rows: sent.rows.map(({ operation, idempotencyKey, id }) => ({ operation, idempotencyKey, id })),
+        rows: sent.rows.map(({ operation, idempotencyKey, id, body }) => ({
+          operation,
+          idempotencyKey,
+          id,
+          body: sent.isBatch ? undefined : body,
+        })),
       },
       waiting: rows.map(({ write }, index) => (outcomes[index]?.class === 'unreadable' ? nameOf(write) : null)),
       status: response.status,

@@ -1,5 +1,15 @@
-import { type Field, fieldsOf, isFilled, looseName, numberIn, reportsFailure } from '../../http/common-fields.js'
-import { isJsonObject, type Json } from '../../http/json.js'
+import {
+  type Field,
+  failureSignsIn,
+  fieldsOf,
+  isFilled,
+  looseName,
+  mayReportFailure,
+  numberIn,
+  reportsFailure,
+  sentValueOf,
+} from '../../http/common-fields.js'
+import { isJsonObject, type Json, plainText } from '../../http/json.js'
 import { wireName } from '../definitions/common.js'
 import type { OutboundEndpoint } from '../definitions/outbound.js'
 import type { Content } from './response-rules.js'
@@ -9,11 +19,8 @@ const FAILED_ITEMS = /^(num)?(failed|failures?|rejected)(records?|items?|rows?)?
 const hasErrorStatus = ({ name, value }: Field): boolean =>
   /^status(code)?$/.test(name) && numberIn(value) >= 400 && numberIn(value) < 600
 
-/** A response with none of these words reports no failure, and needn't be parsed. */
-const MAY_REPORT = /error|fail|false/i
-
 interface FailureSigns {
-  ofRow(content: Content): Field | undefined
+  ofRow(content: Content, request: string | undefined): Field | undefined
   /** `count` is how many rows were sent. */
   ofBatch(body: Json, count: number): string | undefined
 }
@@ -24,10 +31,17 @@ interface FailureSigns {
  */
 export function compileFailureSigns({ bindings }: OutboundEndpoint): FailureSigns {
   const sent = new Set(bindings.flatMap((bound) => wireName(bound).split('.').map(looseName)))
-  const failsRow = (field: Field): boolean => !sent.has(field.name) && reportsFailure(field)
-  const failsItem = (field: Field): boolean => failsRow(field) || (!sent.has(field.name) && hasErrorStatus(field))
-  const ofRow = (content: Content): Field | undefined =>
-    MAY_REPORT.test(content.text()) ? fieldsOf(content.json() ?? null, 1).find(failsRow) : undefined
+  const failsItem = (field: Field): boolean => !sent.has(field.name) && (reportsFailure(field) || hasErrorStatus(field))
+  const mayBeEcho = (field: Field, request: string | undefined): boolean => {
+    if (!sent.has(field.name)) return false
+    // A request that lacks the field leaves what an earlier one sent.
+    const value = sentValueOf(field, request)
+    return value === undefined || plainText(value).toLowerCase() === plainText(field.value).toLowerCase()
+  }
+  const ofRow = (content: Content, request: string | undefined): Field | undefined =>
+    mayReportFailure(content.text())
+      ? failureSignsIn(content.json() ?? null).find((field) => !mayBeEcho(field, request))
+      : undefined
   const ofBatch = (body: Json, count: number): string | undefined => {
     const overall = fieldsOf(body, 1).find(
       (field) => reportsFailure(field) || (FAILED_ITEMS.test(field.name) && isFilled(field.value)),

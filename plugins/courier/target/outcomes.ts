@@ -16,6 +16,7 @@ export interface SentRow {
   readonly idempotencyKey: string
   /** What named its record: the assigned id, or else our key. */
   readonly id: string | undefined
+  readonly body?: string | undefined
 }
 
 export interface Sent {
@@ -47,11 +48,15 @@ const NO_RESULTS =
 const reportedIn = (field: string, status: number): string =>
   `Its "${field}" reports a failure. ${NO_RESULTS} If that field never means a failed row, add { status: ${status}, outcome: delivered } to the endpoint's "answers".`
 
-/** The rule that it advises names the value, since the field may also be there, empty, after a success. */
+/** The rules that it advises name the value, since the field may mean the opposite with another. */
 function reportedFor(sign: Field, status: number): string {
   const { path, value } = firstValueIn(sign)
-  const rule = `{ status: ${status}, field: ${JSON.stringify(path)}, equals: ${jsonText(value)}, outcome: rejected }`
-  return `Its "${sign.path}" reports a failure. If the row was not written, add ${rule} to the endpoint's "answers". If that field never means so, add { status: ${status}, outcome: delivered }.`
+  const rule = (outcome: string): string =>
+    `{ status: ${status}, field: ${JSON.stringify(path)}, equals: ${jsonText(value)}, outcome: ${outcome} }`
+  const key = JSON.stringify(JSON.stringify(sign.path.split('.').at(-1)))
+  const wider = `If no success has that field at all, { status: ${status}, contains: ${key}, outcome: rejected } covers every such failure.`
+  const isFlag = typeof sign.value === 'boolean' || /^(status|result|ok|success)$/.test(sign.name)
+  return `Its "${sign.path}" reports a failure. If the row was not written, add ${rule('rejected')} to the endpoint's "answers". If it was, add ${rule('delivered')}.${isFlag ? '' : ` ${wider}`}`
 }
 
 const OTHER_IDS =
@@ -90,7 +95,7 @@ export function compileOutcomes(endpoint: OutboundEndpoint): (sent: Sent, respon
       const sign = signs.ofBatch(content.json() ?? null, rows.length)
       if (sign) return { class: 'unreadable', status, problem: reportedIn(sign.slice(0, 100), status) }
     }
-    const failure = !isBatch && status < 300 ? signs.ofRow(content) : undefined
+    const failure = !isBatch && status < 300 ? signs.ofRow(content, rows[0]?.body) : undefined
     if (failure) return { class: 'unreadable', status, problem: reportedFor(failure, status) }
     // A 404 to a list of ids doesn't say that every one of them is gone.
     const presumed = status === 404

@@ -14,9 +14,10 @@ import { differ, remoteIdOf, requestShapeOf } from '../definitions/request-shape
 import { type Api, type ApiCall, type Exchange, secretsOf } from './api.js'
 import { Attempt, type CompiledEndpoint } from './attempt.js'
 import { bytesOf, callOf, groupOf, wrap } from './calls.js'
-import type { DeleteRoute } from './delete-route.js'
 import { compileLookup } from './lookup.js'
 import { compileOutcomes, goesByStatus, type Outcome } from './outcomes.js'
+import { placementOf } from './placement.js'
+import type { PathProofs } from './proven-paths.js'
 import { compileRender, type Rendered } from './render.js'
 import type { UnreadResponses } from './unread.js'
 
@@ -36,7 +37,7 @@ export class Sender {
   /** The rows of the batch that is being put together, which is sent next. A WeakMap would cost the collector far more. */
   #rendered = new Map<Write, Rendered>()
 
-  constructor(endpoint: OutboundEndpoint, api: Api, deleteRoute?: DeleteRoute) {
+  constructor(endpoint: OutboundEndpoint, api: Api, proofs: PathProofs = {}) {
     if (secretsOf({ collection: api.collection, endpoints: [endpoint] }).includes(MASK)) {
       throw invalid(`A secret of "${api.collection.name}" or of its endpoint "${endpoint.name}" must be entered first.`)
     }
@@ -61,7 +62,7 @@ export class Sender {
       outcomesOf: compileOutcomes(endpoint),
       decided: (name) => endpoint.answers.find(({ response }) => response === name)?.outcome,
       lookup: compileLookup(endpoint, api),
-      deleteRoute,
+      proofs,
     }
     this.#statusOnly = goesByStatus(endpoint)
     const scope = scopeOf(endpoint, api)
@@ -73,6 +74,7 @@ export class Sender {
       maxRows: batch?.maxRows ?? 1,
       addresses: [...new Set(starts)].map((start) => api.baseUrl + start),
       rowResults,
+      placement: placementOf(endpoint, api.baseUrl),
       ...(assignsIds && { idSpace: scope }),
       ...(batch && { maxBytes, ...this.#batching() }),
     }
@@ -113,7 +115,7 @@ export class Sender {
   }
 
   write(writes: readonly Write[], context: WriteContext, unread: UnreadResponses): Promise<Written> {
-    const isOnTrial = this.#compiled.deleteRoute?.hasWorked === false && writes[0]?.op === 'Delete'
+    const isOnTrial = this.#compiled.proofs[(writes[0] as Write).op]?.hasWorked === false
     const isPlain = writes.length === 1 && !this.plan.rowResults && unread.isEmpty && !isOnTrial
     return isPlain ? this.#writeOne(writes, context, unread) : this.#attempt(writes, context, unread)
   }

@@ -8,9 +8,9 @@ import { secureContextOf } from '../../http/tls.js'
 import { declare, definitionsByTable } from '../definitions/common.js'
 import { calledCollections, outboundTable, type TargetSettings, targetSettingsSchema } from '../definitions/outbound.js'
 import { Api } from './api.js'
-import { DeleteRoute } from './delete-route.js'
 import { claimInsertRoute } from './id-owners.js'
 import { previewRequest } from './preview.js'
+import { ProvenPaths } from './proven-paths.js'
 import { Sender, scopeOf } from './sender.js'
 import { UnreadResponses } from './unread.js'
 import { endpointWarnings } from './warnings.js'
@@ -59,6 +59,7 @@ export const httpTarget: TargetRole<TargetSettings, typeof targetSettingsSchema>
     let collections = calledCollections(settings, defined)
     /** By the collection's id. */
     const apis = new Map<string, Api>()
+    const paths = new ProvenPaths(host.vault)
     const senders = new Map<TableId, { sender: Sender; unread: UnreadResponses }>()
     return {
       async prepare(table) {
@@ -70,11 +71,7 @@ export const httpTarget: TargetRole<TargetSettings, typeof targetSettingsSchema>
         const api = apis.get(called.id) ?? opened
         apis.set(called.id, api)
         await api.checkEgress()
-        const sender = new Sender(
-          endpoint,
-          api,
-          await DeleteRoute.load(endpoint, called.endpoints, api.baseUrl, host.vault),
-        )
+        const sender = new Sender(endpoint, api, await paths.of(endpoint, called.endpoints, api.baseUrl))
         await claimInsertRoute(endpoint, api.baseUrl, defined, host.vault)
         // Read anew each time, since another node may have run the lane meanwhile.
         const unread = await UnreadResponses.load(host.vault, scopeOf(endpoint, api))

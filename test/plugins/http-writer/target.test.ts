@@ -107,3 +107,17 @@ test('a 200 that says "ok": false rejects its row, and a changed rule asks for n
   await (await hub.restart(config({ body: { apply: ['lower'] } }))).drained()
   expect(api.calls).toHaveLength(3)
 })
+
+test.each([
+  [{ data: null, errors: [{ message: 'No.' }] }, 'rejected'],
+  [{ jsonrpc: '2.0', id: 1, error: { code: -32602 } }, 'rejected'],
+  [{ status: 'failed' }, 'rejected'],
+  [{ id: 'pay_1', status: 'failed' }, undefined],
+])('a 200 with %j is %s', async (body, kind) => {
+  const api = await startApi(() => ({ body }))
+  const target = await new MemoryHost().openTarget(plugin, { urlTemplate: api.url, verb: 'post' })
+  onTestFinished(() => target.close())
+  const write = { id: '1', source: 's.t', table: 'http.operations', key: [], op: 'Insert', after: { body: '{}' } }
+  const result = await target.write([write], { signal: new AbortController().signal }).catch((error) => error)
+  expect(result.kind).toBe(kind)
+})

@@ -28,9 +28,14 @@ test('the sending thread passes requests and responses on unchanged', async () =
   expect(api.calls.at(-1)).toMatchObject({ method: 'PUT', url: '/rows?a=%2F', headers: { 'x-one': '1' } })
 
   const refused = await send('/rows', { body: 'why', statusOnly: true })
-  api.respond = () => ({ status: 201, body: 'unread' })
+  api.respond = () => ({ status: 201, body: '{"ok":false}' })
   const created = await send('/rows', { statusOnly: true })
-  expect([refused.text(), refused.header('retry-after'), created.status, created.text()]).toEqual(['why', '7', 201, ''])
+  expect([refused.text(), refused.header('retry-after'), created.status, created.text()]).toEqual([
+    'why',
+    '7',
+    201,
+    '{"ok":false}',
+  ])
 })
 
 test('it keeps the egress rule, and refuses a header that holds a line break', async () => {

@@ -2,7 +2,7 @@ import pg from 'pg'
 import { describe, expect, test } from 'vitest'
 import { httpSource, onePipeline, orderEndpoints, orderEntities } from '../../support/configs.js'
 import { startHub } from '../../support/hub.js'
-import { lacksPostgres, postgresSource, postgresTarget, usePostgres } from '../../support/postgres.js'
+import { lacksPostgres, postgresSource, postgresTarget, sameTables, usePostgres } from '../../support/postgres.js'
 import { mirror, ODD_SETTINGS } from '../../support/postgres-mirror.js'
 
 describe.skipIf(lacksPostgres('PostgreSQL as a target'))('PostgreSQL as a target', () => {
@@ -36,6 +36,45 @@ describe.skipIf(lacksPostgres('PostgreSQL as a target'))('PostgreSQL as a target
     const count = `SELECT (${names.map((name) => `(SELECT count(*) FROM ${name})`).join(' + ')})::text AS rows`
     await expect.poll(() => target.query(count)).toEqual([{ rows: '39' }])
     expect(await hub.parked('db')).toMatchObject([{ table: 'public.t7', reason: expect.stringContaining('"small"') }])
+  })
+
+  test('a replayed change of key that cascades to a later child is repaired', async () => {
+    const schema = `CREATE TABLE a (id int PRIMARY KEY, v text); CREATE TABLE b (id int PRIMARY KEY, p int REFERENCES a ON UPDATE CASCADE);
+      INSERT INTO a VALUES (1, 'good')`
+    const source = await server.database(schema)
+    const target = await server.database(`${schema}; ALTER TABLE a ADD CONSTRAINT fine CHECK (v <> 'bad')`)
+    const settings = { config: { applyAs: 'application' }, delivery: { onRejected: 'park' } }
+    const hub = await startHub(
+      onePipeline(postgresSource(source), [postgresTarget(target, sameTables('a', 'b'), settings)]),
+    )
+    await hub.drained()
+    for (const statement of [
+      "UPDATE a SET v = 'bad'",
+      'UPDATE a SET id = 3',
+      "INSERT INTO a VALUES (1, 'new')",
+      'INSERT INTO b VALUES (2, 1)',
+    ])
+      await source.query(statement)
+    await expect.poll(() => target.query('SELECT b::text FROM b')).toEqual([{ b: '(2,1)' }])
+    await target.query('ALTER TABLE a DROP CONSTRAINT fine')
+    await hub.admin('POST', '/pipelines/p/agents/db/parked/replay', {})
+    await expect.poll(() => hub.parked('db')).toEqual([])
+    await hub.drained()
+    expect(await target.query('SELECT b::text FROM b')).toEqual([{ b: '(2,1)' }])
+  })
+
+  test('turning "snapshot" on copies the rows that were left out', async () => {
+    const schema = 'CREATE TABLE t (id int PRIMARY KEY)'
+    const [source, target] = [
+      await server.database(`${schema}; INSERT INTO t VALUES (1)`),
+      await server.database(schema),
+    ]
+    const config = (snapshot) =>
+      onePipeline(postgresSource(source), [postgresTarget(target, [{ ...sameTables('t')[0], snapshot }])])
+    const first = await startHub(config(false))
+    await first.drained()
+    await (await first.restart(config(true))).drained()
+    expect(await target.query('SELECT t::text FROM t')).toEqual([{ t: '(1)' }])
   })
 
   test('a change of key with a lower version is passed over', async () => {

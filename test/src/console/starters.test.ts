@@ -84,7 +84,7 @@ describe.skipIf(lacks("the console's ways to start", 'chromium'))('in a browser'
     await page.follow('Edit')
     await page.field('Source of column_2').selectOption('id')
     await page.press('Save')
-    await page.sees(/^Saved\..*need "Copy again"/)
+    await page.sees(/The mapping of "column_2" changed\..*"Copy again"/)
     await page.press('Pause')
     await page.sees('Resume')
 

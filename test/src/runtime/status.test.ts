@@ -34,7 +34,8 @@ async function expectAges(first, api, write) {
   const running = await first.restart()
   const expectOld = async () => {
     const [age, idle] = await agesOf(running)
-    expect([age > 1, age <= (Date.now() - before) / 1000 + 0.1, idle]).toEqual([true, true, 0])
+    // SQLite's changes share a date with any that came in the second before.
+    expect([age > 1, age <= (Date.now() - before) / 1000 + 1.1, idle]).toEqual([true, true, 0])
   }
   await until(() => expectOld().then(() => true))
   expect((await running.hub.trace('p', { key: { id: 7 } })).changes).toMatchObject([

@@ -49,7 +49,10 @@ test('a binding replaces another of its type with no question once the rows are 
   await drained()
   await admin('POST', '/pipelines/p/agents/db/pause')
   await send('POST', '/shop/orders/1', { note: 'old' })
-  const config = orders([{ ...NOTE, name: 'email' }], entity({ id: 'id', note: null }))
+  const config = orders(
+    [{ ...NOTE, name: 'email' }],
+    [...entity({ id: 'id', note: null }), { source: 'shop.orders', target: 'main.mails' }],
+  )
   await expect(hub.reload({ config })).rejects.toThrow('Let those rows be delivered first')
   await admin('POST', '/pipelines/p/agents/db/resume')
   await drained()

@@ -134,6 +134,9 @@ test.each([
   [{ Status: 'FAILED' }],
   [{ data: null, errors: [{ message: 'No "id".' }] }],
   [{ error: { code: 17 } }],
+  [[{ success: 'false' }]],
+  [{ errcode: 40013 }],
+  [{ data: { save: { userErrors: [{ field: 'id' }] } } }],
 ])('a 200 with %j stops its row, and each printed rule decides it', async (body) => {
   for (const outcome of ['rejected', 'delivered']) {
     const { write, api } = await writer(() => ({ body }))
@@ -145,23 +148,44 @@ test.each([
   }
 })
 
-test.each([[{ ok: true, error: null, errors: [], failed: false }], [{ id: '1', status: 'failed' }], ['No error.']])(
-  'a 200 with %j, which reports no failure or echoes a binding, delivers its row',
-  async (body) => {
-    const { write } = await writer(() => ({ body }))
-    expect(await write({ bindings: [ID, 'status'] }, { after: { id: '1', status: 'failed' } })).toBe('delivered')
-  },
-)
+test.each([
+  [{ ok: true, error: null, errors: [], failed: false }],
+  [{ id: '1', status: 'failed' }],
+  [{ ok: true, error: 'none' }],
+  ['No error.'],
+])('a 200 with %j, which reports no failure or echoes a binding, delivers its row', async (body) => {
+  const { write } = await writer(() => ({ body }))
+  expect(await write({ bindings: [ID, 'status'] }, { after: { id: '1', status: 'failed' } })).toBe('delivered')
+})
 
-test('a 404 delivers a Delete only on the path of Updates, or once its own route has deleted a record', async () => {
-  const { write } = await writer(({ url }) => (url === '/old/2' ? 204 : 404))
-  const remove = (pathTemplate, id, more) =>
-    write(
-      { httpVerb: 'PUT', routes: { Delete: { httpVerb: 'DELETE', pathTemplate } }, ...more },
-      { op: 'Delete', after: undefined, before: { id } },
-    )
+test("a field with a binding's name reports a failure if the request had another value there", async () => {
+  const { write, api } = await writer(() => ({ body: { status: 'error' } }))
+  const send = () => write({ bindings: [ID, 'status'] }, { after: { id: '1', status: 'open' } })
+  const messages = [(await send()).message, (await send()).message]
+  expect([messages, api.calls.length]).toEqual([
+    Array(2).fill(expect.stringContaining('"status" reports a failure')),
+    1,
+  ])
+})
+
+test('a 404 delivers a Delete only once some request to its path has succeeded', async () => {
+  const { write } = await writer(({ method, url }) => (method === 'PUT' || url === '/old/2' ? 204 : 404))
+  const routed = (pathTemplate) => ({ httpVerb: 'PUT', routes: { Delete: { httpVerb: 'DELETE', pathTemplate } } })
+  const remove = (path, id, more) =>
+    write({ ...routed(path), ...more }, { op: 'Delete', after: undefined, before: { id } })
+  const refusal = { kind: 'rejected', message: expect.stringContaining('has never deleted a record') }
+  expect(await remove('/rows/{id}', '1')).toMatchObject(refusal)
+  await write(routed('/rows/{id}'))
   expect(await remove('/rows/{id}', '1')).toBe('delivered')
-  expect(await remove('/old/{id}', '1')).toMatchObject({ kind: 'rejected', message: /has never deleted a record/ })
+  expect(await remove('/old/{id}', '1')).toMatchObject(refusal)
   expect([await remove('/old/{id}', '2'), await remove('/old/{id}', '1')]).toEqual(['delivered', 'delivered'])
   expect(await remove('/row/{id}', '1', { answers: [{ status: 404, outcome: 'missing' }] })).toBe('delivered')
+})
+
+test('the wider printed rule rejects every failure with that field, and passes a success', async () => {
+  const { write, api } = await writer(() => ({ body: { errors: [{ message: `Failure ${api.calls.length}` }] } }))
+  const answers = [parse(/\{ status: 200, contains: .*? \}/.exec((await write({})).message)[0])]
+  expect(await write({ answers })).toMatchObject({ kind: 'rejected', message: expect.stringContaining('Failure 2') })
+  api.respond = () => ({ body: { data: 'No errors.' } })
+  expect(await write({ answers })).toBe('delivered')
 })
