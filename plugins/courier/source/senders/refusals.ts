@@ -26,7 +26,7 @@ interface Entry {
 type Entries = readonly Entry[]
 
 /**
- * The signed requests that were refused, for `status`. Their sender may never try again, so they outlast a restart. Changes are
+ * The signed requests that were refused, for `status`. Their sender may never try again, so they outlast a restart. Most changes are
  * saved together once a second, so that a flood costs one write. In a cluster, counts that two nodes save at once may be low.
  */
 export class Refusals {
@@ -52,6 +52,8 @@ export class Refusals {
     const why = problem.summary(this.host.masks)
     const body = digest ?? (status === 413 ? UNKNOWN_BODY : undefined)
     const [verified, at] = [digest !== undefined, Date.now()]
+    const isFirst =
+      verified && !this.#entries.some((entry) => entry.collection === collection && entry.missing.length > 0)
     this.#change((entries) => {
       const old = entries.find((entry) => entry.collection === collection && entry.verified === verified)
       const missing = new Set(old?.missing)
@@ -68,6 +70,8 @@ export class Refusals {
       }
       return [...entries.filter((other) => other !== old), entry]
     })
+    // A crash must not hide that a real sender was refused.
+    if (isFirst) void this.#sync()
   }
 
   accepted(collection: string, digest: string): void {
@@ -80,7 +84,10 @@ export class Refusals {
           : entry,
       )
     // Another node may have refused it.
+    const wasMissing = this.#entries.some((entry) => entry.collection === collection && entry.missing.includes(digest))
     if (this.host.cluster || this.#entries.some(isResolved)) this.#change(resolve)
+    // This body won't come again, so after a crash nothing else would end the alarm.
+    if (wasMissing) void this.#sync()
   }
 
   /** They stay listed, but no longer need attention. */
