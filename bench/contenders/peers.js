@@ -17,7 +17,7 @@ export async function bareServer(scope, { identity }) {
     child.send('count')
     return (await once(child, 'message'))[0]
   }
-  return { url: `${ready}/bench/orders`, token, stored, child }
+  return { url: `${ready}/bench/orders`, token, stored }
 }
 
 export async function bareSender(scope, { api, concurrency }) {
@@ -71,5 +71,5 @@ export async function postgres(scope, { env, connections }) {
   // Enough for commits to share an fsync, and within the server's default limit.
   const { ready } = await scope.peer('postgres-server', { token, url, connections: Math.min(connections, 64) })
   const stored = async () => Number((await query('SELECT count(*) FROM orders')).rows[0].count)
-  return { url: `${ready}/bench/orders`, token, stored, child }
+  return { url: `${ready}/bench/orders`, token, stored }
 }
